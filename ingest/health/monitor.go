@@ -95,7 +95,9 @@ func (m *Monitor) Problems() []Problem {
 	defer m.mu.Unlock()
 	problems := []Problem{}
 	for _, subject := range slices.Sorted(maps.Keys(m.problems)) {
-		if r := m.problems[subject]; r.until.IsZero() || time.Now().Before(r.until) {
+		r := m.problems[subject]
+		// Two connections to one server tend to fail alike.
+		if (r.until.IsZero() || time.Now().Before(r.until)) && !slices.Contains(problems, r.Problem) {
 			problems = append(problems, r.Problem)
 		}
 	}

@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/spillway-edge/spillway/ingest"
+)
+
+// reply is an acknowledgement that is owed. MQTT wants them in arrival order.
+type reply struct {
+	// after is how many messages of the batch must be safe before it is sent.
+	after int
+	id    uint16
+	kind  byte
+}
+
+// handle takes one group of packets: it hands the messages over as a batch, and
+// acknowledges them as they become safe.
+func (s *session) handle(ctx context.Context, group []packet) error {
+	now := time.Now()
+	batch, broken := s.decode(group, now)
+	s.link.socket.mayPause.Store(s.pacer.mayPause(len(s.replies), now))
+
+	var safe, sent int
+	var failed error
+	acknowledge := func(n int) {
+		safe = n
+		out := s.out[:0]
+		for ; sent < len(s.replies) && s.replies[sent].after <= n; sent++ {
+			// Only now does the id count as held: a message that was not taken must
+			// not be suppressed when it comes again.
+			r := s.replies[sent]
+			switch r.kind {
+			case pubrec:
+				s.held.add(r.id)
+			case pubcomp:
+				s.held.remove(r.id)
+			}
+			out = binary.BigEndian.AppendUint16(append(out, r.kind<<4, 2), r.id)
+		}
+		if s.out = out; len(out) > 0 && failed == nil {
+			s.expected = s.inbox.len() + len(out)/4
+			failed = s.link.write(out)
+		}
+	}
+	if len(batch.Messages) == 0 && !batch.QoS2 {
+		acknowledge(0)
+	} else if err := s.handler.Deliver(ctx, batch, acknowledge); err != nil {
+		for i := range batch.Messages[safe:] {
+			s.abandon(batch.Messages[safe+i].QoS)
+		}
+		return err
+	}
+	if broken != nil {
+		return broken
+	}
+	return failed
+}
+
+// decode turns packets into a batch and the replies owed for it. After an error
+// the batch holds what came before it.
+func (s *session) decode(group []packet, now time.Time) (batch ingest.Batch, err error) {
+	s.replies = s.replies[:0]
+	batch.Messages = make([]ingest.Message, 0, len(group))
+	owe := func(kind byte, id uint16) {
+		s.replies = append(s.replies, reply{after: len(batch.Messages), id: id, kind: kind})
+	}
+	// unreleased is the set of held ids as it will be once the batch is safe.
+	unreleased := func() *idSet {
+		if !batch.QoS2 {
+			batch.QoS2, s.draft = true, s.held
+		}
+		return &s.draft
+	}
+
+	for i := 0; i < len(group) && err == nil; i++ {
+		switch p := &group[i]; {
+		case p.kind == publish && p.qos() == 2:
+			if p.duplicate() && unreleased().has(p.id) {
+				s.counters.resent.Inc()
+			} else {
+				batch.Messages = s.admit(batch.Messages, p, now)
+			}
+			unreleased().add(p.id)
+			owe(pubrec, p.id)
+		case p.kind == publish:
+			if batch.Messages = s.admit(batch.Messages, p, now); p.qos() == 1 {
+				owe(puback, p.id)
+			}
+		case p.kind == pubrel && len(p.body) >= 2:
+			id := binary.BigEndian.Uint16(p.body)
+			unreleased().remove(id)
+			owe(pubcomp, id)
+		default:
+			err = s.control(p)
+		}
+	}
+
+	if batch.QoS2 {
+		s.unreleased = s.draft.appendTo(s.unreleased[:0])
+	}
+	batch.Unreleased = s.unreleased
+	return batch, err
+}
+
+// admit appends the message of a PUBLISH, unless it is an echo of a change of filters.
+func (s *session) admit(messages []ingest.Message, p *packet, now time.Time) []ingest.Message {
+	m, intact := p.message()
+	if !intact {
+		s.counters.malformed.Inc()
+	}
+	if !s.subscriptions.admit(&m) {
+		return messages
+	}
+	if m.Oversize > 0 {
+		s.counters.oversize.Inc()
+		s.mon.RaiseFor("oversize", time.Hour, oversize(&s.options, m.Topic, m.Oversize))
+	}
+	s.stamper.stamp(&m, now)
+	return append(messages, m)
+}
+
+func (s *session) control(p *packet) error {
+	switch {
+	case p.kind == pingresp:
+		s.pongs++
+	case (p.kind == suback || p.kind == unsuback) && len(p.body) >= 2:
+		// Each request names one filter, so its code is the last byte in both versions.
+		s.subscriptions.answered(binary.BigEndian.Uint16(p.body), p.body[len(p.body)-1])
+	case p.kind == disconnect && len(p.body) > 0:
+		return refusal(p.body[0])
+	case p.kind == disconnect:
+		return refusal(0)
+	default:
+		return fmt.Errorf("%w: an unexpected packet of type %d", errMalformed, p.kind)
+	}
+	return nil
+}
+
+// abandon counts a message that was received and not taken, if the broker will
+// not send it again.
+func (s *session) abandon(qos byte) {
+	if s.storage != nil && (qos == 0 || s.options.CleanSession) {
+		s.counters.abandoned.Inc()
+	}
+}

@@ -1,0 +1,117 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/spillway-edge/spillway/ingest/health"
+	"github.com/spillway-edge/spillway/ingest/topic"
+)
+
+const (
+	memoryFile    = "session.json"
+	memoryVersion = 1
+)
+
+// remembered is the content of session.json.
+type remembered struct {
+	Version  int    `json:"version"`
+	ClientID string `json:"clientId"`
+	// Subscribed are the filters that the broker's session may hold.
+	Subscribed []string `json:"subscribed"`
+	// Replayed are the sink filters whose retained values this session has had.
+	Replayed []string `json:"replayed"`
+}
+
+// memory is what the storage connection knows of its session between runs, since
+// MQTT has no way to ask a broker. Losing it loses no message: retained values
+// are stored once more, and a removed filter stays subscribed.
+type memory struct {
+	remembered
+	mon   *health.Monitor
+	path  string
+	saved []byte
+	sinks []topic.Subscription
+	// fresh are the sink filters that were new to the session when it subscribed.
+	fresh *topic.Set
+}
+
+func loadMemory(dir, clientID string, sinks []topic.Subscription, mon *health.Monitor) *memory {
+	m := &memory{mon: mon, path: filepath.Join(dir, memoryFile), sinks: sinks}
+	saved, err := os.ReadFile(m.path)
+	if err == nil {
+		err = json.Unmarshal(saved, &m.remembered)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		m.check(err)
+	}
+	if m.saved = saved; err != nil || m.ClientID != clientID {
+		m.remembered = remembered{Version: memoryVersion, ClientID: clientID}
+	}
+	m.fresh = topic.NewSet(slices.DeleteFunc(slices.Clone(sinks), func(sink topic.Subscription) bool {
+		return slices.Contains(m.Replayed, sink.Filter)
+	}))
+	return m
+}
+
+// reset starts a new session, and reports whether there was an earlier one.
+func (m *memory) reset() bool {
+	had := len(m.Subscribed) > 0
+	m.Subscribed, m.Replayed, m.fresh = nil, nil, topic.NewSet(m.sinks)
+	return had
+}
+
+// subscribing records filters before they are sent, so that no crash leaves one
+// in the broker that we do not know of.
+func (m *memory) subscribing(requests []request) {
+	for _, r := range requests {
+		if !slices.Contains(m.Subscribed, r.Filter) {
+			m.Subscribed = append(m.Subscribed, r.Filter)
+		}
+	}
+	m.save()
+}
+
+func (m *memory) unsubscribed(filter string) {
+	m.Subscribed = slices.DeleteFunc(m.Subscribed, func(f string) bool { return f == filter })
+}
+
+// replayed records that the retained values of the active filters have arrived.
+func (m *memory) replayed(active []topic.Subscription) {
+	carried := topic.NewSet(active)
+	m.Replayed = nil
+	for _, sink := range m.sinks {
+		if carried.Contains(sink.Filter) {
+			m.Replayed = append(m.Replayed, sink.Filter)
+		}
+	}
+	m.save()
+}
+
+func (m *memory) save() {
+	content, _ := json.Marshal(m.remembered) // strings and numbers cannot fail
+	if m.Version > memoryVersion || bytes.Equal(content, m.saved) {
+		return
+	}
+	err := renameio.WriteFile(m.path, content, 0o600, renameio.WithTempDir(filepath.Dir(m.path)))
+	if m.check(err); err == nil {
+		m.saved = content
+	}
+}
+
+func (m *memory) check(err error) {
+	if err != nil {
+		m.mon.RaiseFor("broker-memory", time.Hour, health.Problem{
+			Code: "session-file", Message: memoryFile + " cannot be used, so retained values may be stored again: " + err.Error(),
+			Remedy: "Check the free space and permissions of state-dir.", Notice: true,
+		})
+	}
+}

@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"bufio"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	socketBufferBytes = 64 << 10
+	// A read below smallRead that comes within gatherPause of the last one shows a
+	// busy stream that is being sipped.
+	smallRead   = 32 << 10
+	gatherPause = time.Millisecond
+)
+
+// socket is the TCP connection below TLS and WebSocket. Those layers hand out one
+// MQTT packet at a time, so only here can we tell where a burst ends.
+type socket struct {
+	*net.TCPConn
+	buffered *bufio.Reader
+
+	// patience is how long a read or write may block. It is measured for each call,
+	// so no timeout runs while backpressure keeps us from reading.
+	patience atomic.Int64
+	// drained is called when all that was received has been consumed.
+	drained func()
+	// mayPause allows a pause before a read: a wake-up costs more than a message.
+	mayPause atomic.Bool
+	sipping  bool
+}
+
+func newSocket(conn *net.TCPConn, patience time.Duration) *socket {
+	s := &socket{TCPConn: conn, drained: func() {}}
+	s.buffered = bufio.NewReaderSize(readerFunc(s.receive), socketBufferBytes)
+	s.patience.Store(int64(patience))
+	return s
+}
+
+func (s *socket) Read(p []byte) (int, error) { return s.buffered.Read(p) }
+
+func (s *socket) Write(p []byte) (int, error) {
+	if err := s.SetWriteDeadline(time.Now().Add(time.Duration(s.patience.Load()))); err != nil {
+		return 0, err
+	}
+	return s.TCPConn.Write(p)
+}
+
+func (s *socket) receive(p []byte) (int, error) {
+	s.drained()
+	if s.sipping && s.mayPause.Load() {
+		time.Sleep(gatherPause)
+	}
+	start := time.Now()
+	if err := s.SetReadDeadline(start.Add(time.Duration(s.patience.Load()))); err != nil {
+		return 0, err
+	}
+	n, err := s.TCPConn.Read(p)
+	s.sipping = n < smallRead && time.Since(start) < gatherPause/2
+	return n, err
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

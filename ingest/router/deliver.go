@@ -1,0 +1,139 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/spillway-edge/spillway/ingest"
+	"github.com/spillway-edge/spillway/ingest/broker"
+	"github.com/spillway-edge/spillway/ingest/topic"
+)
+
+// storageSide handles the storage connection.
+type storageSide struct {
+	*Router
+	client *broker.Client
+	sinks  []topic.Subscription
+	buffer Buffer
+	wants  func(*ingest.Message) bool
+
+	wasUp bool
+}
+
+// Deliver implements broker.Handler.
+func (s *storageSide) Deliver(ctx context.Context, batch ingest.Batch, acknowledge func(int)) error {
+	all := batch.Messages
+	if !s.shared { // or the live connection sees, and counts, every message
+		s.received.Add(len(all))
+		s.relief.onStorage.Add(int64(len(all)))
+		if !s.relief.liveFeeds.Load() {
+			s.publish(all)
+		}
+	}
+
+	var positions []int
+	batch.Messages, positions = s.wanted(all)
+	for done := 0; len(batch.Messages) > 0 || batch.QoS2; {
+		taken, err := s.buffer.Put(ctx, batch)
+		if err != nil {
+			return err
+		}
+		if taken == len(batch.Messages) {
+			break
+		}
+		batch.Messages, done = batch.Messages[taken:], done+taken
+		if positions == nil {
+			acknowledge(done)
+		} else {
+			acknowledge(positions[done])
+		}
+	}
+	acknowledge(len(all))
+	return nil
+}
+
+// wanted returns the messages that a sink stores. Unless that is all of them, it
+// also returns where they stand in the batch.
+func (s *storageSide) wanted(all []ingest.Message) (kept []ingest.Message, positions []int) {
+	first := 0
+	for first < len(all) && s.wants(&all[first]) {
+		first++
+	}
+	if first == len(all) {
+		return all, nil
+	}
+	for i := range all {
+		if i < first || i > first && s.wants(&all[i]) {
+			// A clone, or a few stored messages would pin a batch that nobody counts.
+			kept, positions = append(kept, all[i].Clone()), append(positions, i)
+		}
+	}
+	return kept, positions
+}
+
+// Linked implements broker.Handler.
+func (s *storageSide) Linked(up bool) {
+	if up && s.wasUp && !s.shared && !s.relief.liveFeeds.Load() {
+		s.hub.Gap(s.stored)
+	}
+	s.wasUp = true
+	s.wake()
+}
+
+// liveSide handles the live connection.
+type liveSide struct {
+	*Router
+	client *broker.Client
+	wanted atomic.Pointer[[]topic.Subscription]
+	// lost says that the connection broke and is not back yet.
+	lost atomic.Bool
+}
+
+func (l *liveSide) cover() []topic.Subscription {
+	if cover := l.wanted.Load(); cover != nil {
+		return *cover
+	}
+	return nil
+}
+
+// Deliver implements broker.Handler.
+func (l *liveSide) Deliver(_ context.Context, batch ingest.Batch, acknowledge func(int)) error {
+	total, twins := len(batch.Messages), 0
+	relieving := l.relief.on.Load()
+	messages := batch.Messages[:0]
+	for _, m := range batch.Messages {
+		// The storage connection gets a twin of this message, now or later.
+		twin := !l.shared && l.storedSet.Matches(m.Topic)
+		if twin {
+			twins++
+		}
+		if !twin || relieving {
+			messages = append(messages, m)
+		}
+	}
+	l.received.Add(total - twins)
+	l.relief.onLive.Add(int64(twins))
+	l.publish(messages)
+	acknowledge(total)
+	return nil
+}
+
+// Linked implements broker.Handler.
+func (l *liveSide) Linked(up bool) {
+	if l.lost.Swap(!up) && up {
+		l.hub.Gap(l.cover())
+	}
+	l.wake()
+}
+
+// publish feeds the live side, which has no use for the stubs of oversize messages.
+func (r *Router) publish(messages []ingest.Message) {
+	stub := func(m ingest.Message) bool { return m.Oversize > 0 }
+	if slices.ContainsFunc(messages, stub) {
+		messages = slices.DeleteFunc(slices.Clone(messages), stub)
+	}
+	if len(messages) > 0 {
+		r.hub.Publish(messages)
+	}
+}
