@@ -89,10 +89,7 @@ func Contains(outer, inner string) bool {
 	if hidden(outer, inner) {
 		return false
 	}
-	if inner == "#" || inner == "/#" {
-		// These would match their parent level too, but the empty topic does not exist.
-		inner = inner[:len(inner)-1] + "+/#"
-	}
+	inner = nonEmpty(inner)
 	for {
 		o, outerRest, outerMore := strings.Cut(outer, "/")
 		i, innerRest, innerMore := strings.Cut(inner, "/")
@@ -115,6 +112,7 @@ func Overlaps(a, b string) bool {
 	if hidden(a, b) || hidden(b, a) {
 		return false
 	}
+	a, b = nonEmpty(a), nonEmpty(b)
 	for {
 		x, aRest, aMore := strings.Cut(a, "/")
 		y, bRest, bMore := strings.Cut(b, "/")
@@ -133,4 +131,16 @@ func Overlaps(a, b string) bool {
 // hidden reports whether other is a '$' topic that filter's leading wildcard skips.
 func hidden(filter, other string) bool {
 	return strings.HasPrefix(other, "$") && (strings.HasPrefix(filter, "+") || strings.HasPrefix(filter, "#"))
+}
+
+// nonEmpty spells out the two filters whose # would match the empty topic as its
+// parent level. That topic does not exist.
+func nonEmpty(filter string) string {
+	switch filter {
+	case "#":
+		return "+/#"
+	case "/#":
+		return "/+/#"
+	}
+	return filter
 }
