@@ -1,9 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -120,7 +118,7 @@ func (s *Stage) compile() (factory, faults) {
 func (s *Stage) compileFilter(found *faults) factory {
 	switch {
 	case s.JSONPath != nil && s.Condition == nil:
-		found.add("jsonpath", `it needs a condition, such as "> 30"`)
+		found.add("jsonpath", `it needs a condition, such as "> 30", or "!= null" for any value`)
 	case s.JSONPath == nil && s.Condition != nil:
 		found.add("condition", "it needs a jsonpath, such as $.value, or $ for the whole payload")
 	case s.JSONPath == nil && s.TopicRegex == nil && s.MinQoS == nil:
@@ -134,7 +132,7 @@ func (s *Stage) compileFilter(found *faults) factory {
 		}
 	}
 	if s.TopicRegex != nil {
-		if f.topics, err = regexp.Compile(*s.TopicRegex); err != nil {
+		if f.topics, err = compileTopicRegex(*s.TopicRegex); err != nil {
 			found.add("topic-regex", err.Error()+"; the syntax is RE2")
 		}
 	}
@@ -147,7 +145,7 @@ func (s *Stage) compileFilter(found *faults) factory {
 
 func (s *Stage) compileRule(found *faults) rule {
 	return rule{
-		function: function(strings.ToLower(cmp.Or(valueOr(s.Function, ""), string(count)))),
+		function: function(strings.ToLower(valueOr(s.Function, string(count)))),
 		field:    found.path("field", s.Field),
 		hasField: s.Field != nil,
 		together: strings.EqualFold(valueOr(s.GroupBy, ""), "none"),

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"regexp"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -15,6 +16,16 @@ type filter struct {
 	field     path
 	condition *condition // nil for any payload
 	counters  *Counters
+}
+
+// compileTopicRegex makes the pattern match whole topics, as in RESTHeart, unless
+// it says itself where it is anchored.
+func compileTopicRegex(pattern string) (*regexp.Regexp, error) {
+	asWritten, err := regexp.Compile(pattern)
+	if err != nil || strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") {
+		return asWritten, err
+	}
+	return regexp.Compile("^(?:" + pattern + ")$")
 }
 
 func (f *filter) apply(m *ingest.Message, _ time.Time) bool {

@@ -146,7 +146,8 @@ func (t *tumbling) close(w *window, m *ingest.Message) bool {
 	return t.emit(w, m)
 }
 
-// sliding emits, for each sample, the result over its topic's last size samples.
+// sliding emits, for each sample, the result over its topic's last size samples,
+// once there are that many.
 type sliding struct {
 	windows
 	size int
@@ -165,5 +166,5 @@ func (s *sliding) apply(m *ingest.Message, _ time.Time) bool {
 	for s.bytes > s.maxBytes {
 		s.evict(s.oldest())
 	}
-	return s.emit(w, m)
+	return w.samples == s.size && s.emit(w, m)
 }
