@@ -127,6 +127,7 @@ func (s *session) control(p *packet) error {
 	switch {
 	case p.kind == pingresp:
 		s.pongs++
+		s.answered = s.answered || s.pongs == s.pings.Load()
 	case (p.kind == suback || p.kind == unsuback) && len(p.body) >= 2:
 		// Each request names one filter, so its code is the last byte in both versions.
 		s.subscriptions.answered(binary.BigEndian.Uint16(p.body), p.body[len(p.body)-1])

@@ -36,6 +36,7 @@ type session struct {
 
 	// These belong to serve.
 	pongs      uint32
+	answered   bool // at some time since the last audit, no ping was open
 	pacer      pacer
 	expected   int // packets in the inbox once the broker has refilled its window
 	replies    []reply
@@ -140,7 +141,6 @@ func (s *session) serve(ctx context.Context, auditEvery time.Duration) error {
 	}
 	audit := time.NewTicker(auditEvery)
 	defer audit.Stop()
-	var pingsDue uint32
 	for {
 		if err := s.subscriptions.advance(s); err != nil {
 			return err
@@ -162,10 +162,10 @@ func (s *session) serve(ctx context.Context, auditEvery time.Duration) error {
 				s.awaitRefill(took / 4)
 			}
 		case <-audit.C:
-			if !s.stalled.Swap(false) && s.pongs < pingsDue {
+			if !s.stalled.Swap(false) && !s.answered {
 				return errStranded
 			}
-			pingsDue = s.pings.Load()
+			s.answered = false
 			audit.Reset(auditEvery)
 			s.subscriptions.retryRefused()
 		}
