@@ -1,0 +1,54 @@
+# Everything about a build comes from the commit, so two builds of it are identical.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
+MODULE := github.com/spillway-edge/spillway
+LDFLAGS = -s -w -X $(MODULE)/appliance.Version=$(VERSION) -X $(MODULE)/appliance.BuildTime=$(SOURCE_DATE_EPOCH)
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
+
+# Runs a command with mosquitto and mongod on PATH.
+WITH_SERVERS := bench/with-servers
+
+# Every build tag in the repository, so that no file escapes the linters.
+ALL_TAGS := root
+# Tests that mount file systems have the tag "root".
+TEST_TAGS ?= $(if $(filter 0,$(shell id -u)),root)
+
+PROFILE ?= telemetry
+FUZZTIME ?= 30s
+
+.PHONY: build run test lint fuzz drill clean help
+
+build: ## Build bin/spillway
+	$(GO_BUILD) -o bin/spillway ./appliance/cmd/spillway
+
+run: build ## Run the daemon with real servers and a simulated factory (PROFILE=durable)
+	@$(GO_BUILD) -o bin/demo ./bench/demo
+	@$(WITH_SERVERS) --mongodb-optional bin/demo -profile $(PROFILE) $(ARGS)
+
+# -count=1 because Go's cache cannot see that a test depends on the binary it builds.
+# -parallel=8 because most tests wait for a server, not for a core.
+test: ## Run unit, property and end-to-end tests with the race detector
+	$(WITH_SERVERS) go test -race -count=1 -parallel=8 -tags '$(TEST_TAGS)' $(ARGS) ./...
+	@$(if $(filter root,$(TEST_TAGS)),,echo 'Not run: the tests that mount file systems. They run when root calls make test.')
+
+lint: ## Run gofmt, go vet (32-bit ARM too) and golangci-lint
+	@unformatted=$$(gofmt -l $$(go list -tags $(ALL_TAGS) -f '{{.Dir}}' ./... | sort -u)); \
+		test -z "$$unformatted" || { echo "gofmt would change:"; echo "$$unformatted"; exit 1; }
+	go vet -tags $(ALL_TAGS) ./...
+	GOARCH=arm GOARM=7 go vet -tags $(ALL_TAGS) ./...
+	golangci-lint run --build-tags $(ALL_TAGS) ./...
+
+fuzz: ## Run each fuzz target in turn (FUZZTIME=30s)
+	@set -e; grep -rE --include='*_test.go' --exclude-dir=.cache -o '^func Fuzz\w+' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; \
+	done
+
+drill: ## As root: kill, cut power and fill the disk, and judge what was stored (ARGS=-help)
+	@$(GO_BUILD) -o bin/drill ./bench/drill
+	$(WITH_SERVERS) bin/drill $(ARGS)
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
