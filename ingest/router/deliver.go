@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/spillway-edge/spillway/ingest"
@@ -24,16 +25,22 @@ type storageSide struct {
 // Deliver implements broker.Handler.
 func (s *storageSide) Deliver(ctx context.Context, batch ingest.Batch, acknowledge func(int)) error {
 	all := batch.Messages
+	var positions []int
+	batch.Messages, positions = s.wanted(all)
+
 	if !s.shared { // or the live connection sees, and counts, every message
 		s.received.Add(len(all))
 		s.relief.onStorage.Add(int64(len(all)))
-		if !s.relief.liveFeeds.Load() {
+		switch {
+		case s.relief.liveFeeds.Load():
+		case len(batch.Messages) == len(all):
 			s.publish(all)
+		default:
+			// A resumed session may still deliver for filters that were removed.
+			s.publish(slices.DeleteFunc(slices.Clone(all), func(m ingest.Message) bool { return !s.storedSet.Matches(m.Topic) }))
 		}
 	}
 
-	var positions []int
-	batch.Messages, positions = s.wanted(all)
 	for done := 0; len(batch.Messages) > 0 || batch.QoS2; {
 		taken, err := s.buffer.Put(ctx, batch)
 		if err != nil {
@@ -85,16 +92,30 @@ func (s *storageSide) Linked(up bool) {
 type liveSide struct {
 	*Router
 	client *broker.Client
-	wanted atomic.Pointer[[]topic.Subscription]
 	// lost says that the connection broke and is not back yet.
 	lost atomic.Bool
+
+	// mu keeps a message of a dropped filter from reaching the cache after the hub
+	// has forgotten that filter. Nothing would ever refresh or remove it.
+	mu        sync.Mutex
+	wanted    []topic.Subscription
+	wantedSet *topic.Set
 }
 
 func (l *liveSide) cover() []topic.Subscription {
-	if cover := l.wanted.Load(); cover != nil {
-		return *cover
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.wanted
+}
+
+func (l *liveSide) want(cover []topic.Subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wantedSet == nil || !slices.Equal(l.wanted, cover) {
+		l.wanted, l.wantedSet = cover, topic.NewSet(cover)
+		l.hub.Carry(slices.Concat(l.stored, cover))
+		l.client.Want(cover)
 	}
-	return nil
 }
 
 // Deliver implements broker.Handler.
@@ -102,19 +123,21 @@ func (l *liveSide) Deliver(_ context.Context, batch ingest.Batch, acknowledge fu
 	total, twins := len(batch.Messages), 0
 	relieving := l.relief.on.Load()
 	messages := batch.Messages[:0]
+	l.mu.Lock()
 	for _, m := range batch.Messages {
 		// The storage connection gets a twin of this message, now or later.
 		twin := !l.shared && l.storedSet.Matches(m.Topic)
 		if twin {
 			twins++
 		}
-		if !twin || relieving {
+		if (!twin || relieving) && l.wantedSet.Matches(m.Topic) {
 			messages = append(messages, m)
 		}
 	}
+	l.publish(messages)
+	l.mu.Unlock()
 	l.received.Add(total - twins)
 	l.relief.onLive.Add(int64(twins))
-	l.publish(messages)
 	acknowledge(total)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spillway-edge/spillway/ingest"
+	"github.com/spillway-edge/spillway/ingest/topic"
 )
 
 // sippingBuffer takes a drawn number of messages at a time.
@@ -36,7 +37,7 @@ func TestNothingIsAcknowledgedBeforeItIsBuffered(t *testing.T) {
 		}
 		buffer := &sippingBuffer{t: t}
 		side := storageSide{
-			Router: &Router{received: new(metrics.Counter)}, buffer: buffer,
+			Router: &Router{received: new(metrics.Counter), storedSet: &topic.Set{}}, buffer: buffer,
 			wants: func(m *ingest.Message) bool { return stored[m.Oversize-1] },
 		}
 		acknowledged := -1

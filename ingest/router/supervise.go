@@ -2,17 +2,12 @@ package router
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spillway-edge/spillway/ingest/topic"
 )
 
-const (
-	tickEvery = 250 * time.Millisecond
-	// liveLinger keeps clients that come and go from reconnecting us each time.
-	liveLinger = 2 * time.Second
-)
+const tickEvery = 250 * time.Millisecond
 
 // supervise follows the listeners' demand and the buffer's backpressure, and opens
 // the second connection while either needs it.
@@ -25,17 +20,14 @@ func (r *Router) supervise(ctx context.Context) {
 	}()
 	tick := time.NewTicker(tickEvery)
 	defer tick.Stop()
-	var lastNeeded time.Time
 
 	for {
 		needed := len(r.live.cover()) > 0
 		switch {
 		case r.storage == nil || !r.enabled: // Run owns the only connection
-		case needed:
-			if lastNeeded = time.Now(); closeLive == nil {
-				closeLive = r.openLive(ctx)
-			}
-		case closeLive != nil && time.Since(lastNeeded) > liveLinger:
+		case needed && closeLive == nil:
+			closeLive = r.openLive(ctx)
+		case !needed && closeLive != nil:
 			closeLive()
 			closeLive = nil
 		}
@@ -69,11 +61,7 @@ func (r *Router) plan() {
 	if r.relief.on.Load() {
 		subs = append(subs, r.stored...)
 	}
-	cover := topic.Cover(subs)
-	if old := r.live.wanted.Swap(&cover); old == nil || !slices.Equal(*old, cover) {
-		r.hub.Carry(slices.Concat(r.stored, cover))
-		r.live.client.Want(cover)
-	}
+	r.live.want(topic.Cover(subs))
 }
 
 func (r *Router) notStored(subs []topic.Subscription) []topic.Subscription {
