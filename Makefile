@@ -43,7 +43,7 @@ fuzz: ## Run each fuzz target in turn (FUZZTIME=30s)
 		echo "$$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; \
 	done
 
-drill: ## As root: kill, cut power and fill the disk, and judge what was stored (ARGS=-help)
+drill: build ## As root: kill, cut power and fill the disk, and judge what was stored (ARGS=-help)
 	@$(GO_BUILD) -o bin/drill ./bench/drill
 	$(WITH_SERVERS) bin/drill $(ARGS)
 

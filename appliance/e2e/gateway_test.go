@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -62,13 +61,13 @@ func newGatewayOn(t *testing.T, broker *rig.Broker, server *rig.Mongo) *gateway 
 		mongoLink: rig.StartProxy(t, server.Addr),
 		Daemon:    rig.NewDaemon(t, binary),
 	}
-	g.Token, g.Env = token, []string{"GORACE=atexit_sleep_ms=0"}
+	g.Token = token
 	g.set(baseConfig)
 	g.set(`mqtt-client: {broker-url: %q}`, broker.URL())
 	g.set(`mclient: {connection-string: "mongodb://%s/?directConnection=true"}`, g.mongoLink.Addr)
 	t.Cleanup(func() {
 		g.Kill()
-		if log := g.FullLog(); crash.MatchString(log) {
+		if log := g.Crash(); log != "" {
 			t.Errorf("the daemon raced or crashed:\n%s", log)
 		} else if t.Failed() {
 			t.Logf("the daemon's log:\n%s", g.LogTail())
@@ -76,8 +75,6 @@ func newGatewayOn(t *testing.T, broker *rig.Broker, server *rig.Mongo) *gateway 
 	})
 	return g
 }
-
-var crash = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|runtime error: `)
 
 // eachProtocol runs test in parallel, on a new gateway for each version of MQTT.
 func eachProtocol(t *testing.T, test func(*testing.T, *gateway)) {

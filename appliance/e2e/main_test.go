@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/spillway-edge/spillway/bench/rig"
@@ -18,11 +16,7 @@ var (
 func TestMain(m *testing.M) {
 	rig.Main(func(s *rig.Scope) {
 		// Without a build time the daemon could not tell that a clock is unset.
-		flags := []string{"-ldflags", "-s -w -X github.com/spillway-edge/spillway/appliance.BuildTime=1700000000"}
-		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			flags = append(flags, "-race")
-		}
-		binary = rig.Build(s, flags...)
+		binary = rig.Build(s, "-ldflags", "-s -w -X github.com/spillway-edge/spillway/appliance.BuildTime=1700000000")
 		sharedMongo = rig.StartMongo(s)
 		m.Run()
 	})

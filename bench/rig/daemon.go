@@ -6,17 +6,23 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 // Build compiles the daemon, with more flags for go build, and returns the binary's
-// path. The working directory must be inside the repository.
+// path. The working directory must be inside the repository. The binary has the race
+// detector if this program does.
 func Build(t T, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "spillway")
 	args := append([]string{"go", "build", "-buildvcs=false", "-o", binary}, flags...)
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
 	Run(t, append(args, "github.com/spillway-edge/spillway/appliance/cmd/spillway")...)
 	return binary
 }
@@ -36,12 +42,10 @@ type Daemon struct {
 // NewDaemon prepares a daemon without starting it. Call Configure, then Start.
 func NewDaemon(t T, binary string) *Daemon {
 	t.Helper()
-	// Not t.TempDir, whose long names can overflow the path of a Unix socket.
-	dir, err := os.MkdirTemp("", "spillway-")
-	Check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	dir := shortTempDir(t)
 	d := &Daemon{Binary: binary, ConfigFile: filepath.Join(dir, "spillway.yaml"), StateDir: filepath.Join(dir, "state"), Port: Port(t)}
 	d.Process = NewProcess(t, binary, "run", "--config", d.ConfigFile)
+	d.Env = []string{"GORACE=atexit_sleep_ms=0"}
 	return d
 }
 
@@ -57,6 +61,17 @@ func (d *Daemon) Start() {
 	d.t.Helper()
 	d.Launch()
 	d.Await("/healthz", func() bool { return d.Answers("/healthz") })
+}
+
+var crash = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: |.*runtime error: )`)
+
+// Crash returns the log from the first data race or panic of any run on, if there was one.
+func (d *Daemon) Crash() string {
+	log := d.FullLog()
+	if at := crash.FindStringIndex(log); at != nil {
+		return log[at[0]:min(len(log), at[0]+20_000)]
+	}
+	return ""
 }
 
 // AwaitReady waits until the daemon is connected, subscribed and taking messages.

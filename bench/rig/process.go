@@ -20,6 +20,8 @@ import (
 type Process struct {
 	// Args and Env (added to ours) apply from the next Launch on.
 	Args, Env []string
+	// WithoutFsync makes the program's fsyncs do nothing, which shows whether a drill would notice.
+	WithoutFsync bool
 
 	t       T
 	logPath string
@@ -61,10 +63,10 @@ func (p *Process) Launch() {
 	started := make(chan error)
 	go func() {
 		// Pdeathsig fires when the parent thread ends, so that thread must outlive the child.
+		// Staying locked ends the thread with this goroutine, and any filter on it too.
 		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
 		defer close(r.ended)
-		err := r.cmd.Start()
+		err := p.startOnThisThread(r.cmd)
 		started <- err
 		if err == nil {
 			_ = r.cmd.Wait() // the outcome is in ProcessState
@@ -74,6 +76,15 @@ func (p *Process) Launch() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.last = r
+}
+
+func (p *Process) startOnThisThread(cmd *exec.Cmd) error {
+	if p.WithoutFsync {
+		if err := ignoreFsync(); err != nil {
+			return err
+		}
+	}
+	return cmd.Start()
 }
 
 // Await polls until done reports true. It fails, with the end of the log, if the

@@ -112,10 +112,13 @@ func (s *Scope) Cleanup(f func()) {
 }
 
 // TempDir returns a new directory that is removed when the scope ends.
-func (s *Scope) TempDir() string {
+func (s *Scope) TempDir() string { return shortTempDir(s) }
+
+// shortTempDir leaves room for the path of a Unix socket, which a test's TempDir may not.
+func shortTempDir(t T) string {
 	dir, err := os.MkdirTemp("", "spillway-")
-	Check(s, err)
-	s.Cleanup(func() { _ = os.RemoveAll(dir) })
+	Check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
 
