@@ -52,3 +52,14 @@ clean: ## Remove what was built
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: bench soak bench-tool
+
+bench-tool: ## Build bin/spillway-bench (GOARCH=arm64, or GOARCH=arm GOARM=7, for a gateway)
+	$(GO_BUILD) -o bin/spillway-bench ./bench/cmd/spillway-bench
+
+bench: build bench-tool ## Measure the daemon beside any installed peers (ARGS=-help)
+	$(WITH_SERVERS) bin/spillway-bench -spillway bin/spillway $(ARGS)
+
+soak: ## Run both profiles for 30 minutes with outages and client churn
+	$(MAKE) bench ARGS="$(ARGS) soak"

@@ -1,0 +1,105 @@
+package suite
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spillway-edge/spillway/bench/report"
+	"github.com/spillway-edge/spillway/bench/rig"
+)
+
+const (
+	deviceFigure = "device bytes/msg"
+	logFigure    = "log bytes/msg"
+	rawFigure    = "topic and payload bytes/msg"
+	fsyncMetric  = "spillway_wal_fsync_seconds_count"
+)
+
+func flash() suite {
+	always := subject{name: "always", profile: "durable"}
+	interval := subject{name: "interval", profile: "durable", top: "wal: {sync: interval}"}
+	spill := subject{name: "spill", profile: "telemetry", writer: "buffer: {strategy: spill}"}
+	modes := []subject{always, interval, spill}
+	const healthy, outage = "Disk writes while MongoDB is up", "Disk writes while MongoDB is away"
+	return suite{name: "flash", runs: 1, cases: []benchCase{
+		{name: "flash-10", table: healthy, subjects: modes, together: true, run: wear(10, 30*time.Second, false)},
+		{name: "flash-1000", table: healthy, subjects: modes, together: true, run: wear(1000, 21*time.Second, false)},
+		{name: "flash-50000", table: healthy, subjects: modes, run: wear(50_000, 6*time.Second, false)},
+		// At 10 a second, spill would not fill its memory for a quarter of an hour.
+		{name: "outage-10", table: outage, subjects: modes[:2], together: true, run: wear(10, 30*time.Second, true)},
+		{name: "outage-1000", table: outage, subjects: modes, together: true, run: wear(1000, 21*time.Second, true)},
+		{name: "outage-50000", table: outage, subjects: modes, run: wear(50_000, 6*time.Second, true)},
+	}, goals: []report.Goal{
+		{Ref: ref("flash-1000", spill, deviceFigure), AtMost: 0},
+		{Ref: ref("outage-50000", always, logFigure), AtMost: 0.5, Times: []report.Ref{{Figure: rawFigure}}},
+	}}
+}
+
+// wear counts what reaches the device under a steady rate, the file system's journal included.
+func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
+	return func(t *trial) {
+		w := workload{writer: "drain: {shutdown-timeout-ms: 1}"}
+		s, r, disk := t.site(w), newReadings(w, ""), t.mountImage()
+		daemon := t.daemon(w, s)
+		daemon.StateDir = filepath.Join(disk, "state")
+		if t.configure(daemon, w, s); outage {
+			t.configure(daemon, w, t.withoutMongo(s))
+		}
+		daemon.Start()
+		daemon.AwaitReady()
+
+		n := t.scaled(perSecond * int(d.Seconds()))
+		written, fsyncs, logged, start := t.written(disk), daemon.Metric(fsyncMetric), diskUse(disk), time.Now()
+		t.send(s.broker, r, n, perSecond)
+		daemon.AwaitMetric("mqtt_buffer_accepted", n)
+		elapsed := time.Since(start)
+		if !outage {
+			t.awaitStored(1, n)
+		}
+		each := float64(t.written(disk)-written) / float64(n)
+		t.record(deviceFigure, each)
+		t.record("fsyncs/msg", (daemon.Metric(fsyncMetric)-fsyncs)/float64(n))
+		t.record("GB/day", each*float64(perSecond)*24*3600/(1<<30))
+		t.record("achieved msg/s", float64(n)/elapsed.Seconds())
+		if outage {
+			t.record(logFigure, float64(diskUse(disk)-logged)/float64(n))
+			middle := r.Reading(n / 2)
+			t.record(rawFigure, float64(len(middle.Topic)+len(middle.Payload)))
+			daemon.Stop()
+			t.configure(daemon, w, s)
+			daemon.Start()
+			t.awaitStored(1, n)
+		}
+		t.verify(r, 0, 1)
+	}
+}
+
+// mountImage mounts a new ext4 file system on a loop device, which needs root.
+func (t *trial) mountImage() string {
+	image, dir := rig.WriteFile(t, t.TempDir(), "image", ""), t.TempDir()
+	rig.Check(t, os.Truncate(image, 1<<30))
+	// Tables that were initialised lazily would count as the daemon's writes.
+	rig.Run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
+	rig.Run(t, "mount", "-o", "loop", image, dir)
+	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
+	return dir
+}
+
+// written syncs the file system at dir and returns the bytes that its device has taken.
+func (t *trial) written(dir string) int64 {
+	rig.Run(t, "sync", "--file-system", dir)
+	var stat unix.Stat_t
+	rig.Check(t, unix.Stat(dir, &stat))
+	counters, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(stat.Dev), unix.Minor(stat.Dev)))
+	rig.Check(t, err)
+	const sectorsWritten, sectorSize = 6, 512
+	sectors, err := strconv.ParseInt(strings.Fields(string(counters))[sectorsWritten], 10, 64)
+	rig.Check(t, err)
+	return sectors * sectorSize
+}
