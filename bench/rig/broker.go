@@ -137,7 +137,7 @@ func (b *Broker) Subscriptions() []string {
 	var all []string
 	for line := range strings.Lines(b.Log()) {
 		switch f := strings.Fields(line); {
-		case len(f) == 4 && len(f[2]) == 1 && strings.Contains("012", f[2]):
+		case len(f) == 4 && slices.Contains([]string{"0", "1", "2"}, f[2]):
 			all = append(without(all, f[1], f[3]), strings.Join(f[1:], " "))
 		case len(f) == 3:
 			all = without(all, f[1], f[2])
