@@ -16,6 +16,7 @@ package live
 import (
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -55,6 +56,11 @@ type Hub struct {
 	listenerDropped *metrics.Counter
 	listenerPanics  *metrics.Counter
 
+	connected atomic.Bool // written under mu
+
+	// readers is taken before mu by those who come in crowds, so that Publish
+	// queues behind one of them at most.
+	readers   sync.Mutex
 	mu        sync.Mutex
 	seq       uint64
 	cache     cache
@@ -63,9 +69,8 @@ type Hub struct {
 	pacer     pacer
 	carried   []topic.Subscription
 	carriers  *topic.Set // of carried
-	connected bool
-	statusSeq uint64  // when connected last changed
-	matched   []*feed // scratch
+	statusSeq uint64     // when connected last changed
+	matched   []*feed    // scratch
 }
 
 // New returns a hub that is not connected and carries nothing.
@@ -164,11 +169,11 @@ func (h *Hub) add(f *feed, e *Event) {
 func (h *Hub) SetConnected(connected bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.connected == connected {
+	if h.connected.Swap(connected) == connected {
 		return
 	}
 	h.seq++
-	h.connected, h.statusSeq = connected, h.seq
+	h.statusSeq = h.seq
 	for l := range h.listeners {
 		l.owesStatus = true
 		l.wake()
@@ -176,10 +181,16 @@ func (h *Hub) SetConnected(connected bool) {
 }
 
 // Connected returns what SetConnected last said.
-func (h *Hub) Connected() bool {
+func (h *Hub) Connected() bool { return h.connected.Load() }
+
+func (h *Hub) lockAsReader() {
+	h.readers.Lock()
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.connected
+}
+
+func (h *Hub) unlockAsReader() {
+	h.mu.Unlock()
+	h.readers.Unlock()
 }
 
 // Stats are the hub's figures at one moment.
@@ -194,8 +205,8 @@ type Stats struct {
 
 // Stats also brings the listeners' counters of dropped events up to date.
 func (h *Hub) Stats() Stats {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAsReader()
+	defer h.unlockAsReader()
 	for l := range h.listeners {
 		l.skipOverflow()
 	}

@@ -14,8 +14,8 @@ const scanStep = 1024
 // Last returns the last message of a topic. Unless its payload is large, the
 // message is a copy in buf, if that has room, and valid until buf is reused.
 func (h *Hub) Last(name string, buf []byte) (ingest.Message, bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAsReader()
+	defer h.unlockAsReader()
 	e := h.cache.entries[name]
 	if e == nil {
 		return ingest.Message{}, false
@@ -35,17 +35,17 @@ func (h *Hub) Topics(filter string) []string {
 	}
 	// A topic that is updated during the walk moves to its end, so the last step
 	// keeps the lock until it has seen all that moved.
-	h.mu.Lock()
+	h.lockAsReader()
 	for w := (walk{until: h.seq}); ; {
 		if w.step(&h.cache, visit) {
 			for w.until = h.seq; !w.step(&h.cache, visit); {
 			}
 			break
 		}
-		h.mu.Unlock()
-		h.mu.Lock() //nolint:staticcheck // lets Publish in
+		h.unlockAsReader()
+		h.lockAsReader()
 	}
-	h.mu.Unlock()
+	h.unlockAsReader()
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -63,8 +63,8 @@ func (h *Hub) Subscribe(r Request) (*Listener, error) {
 	subs, cost := outermost(r.Subscriptions), 0
 	l := &Listener{hub: h, ready: make(chan struct{}, 1), capacity: r.Capacity, dropped: r.Dropped}
 
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAsReader()
+	defer h.unlockAsReader()
 	for _, sub := range subs {
 		if h.feeds.byFilter[sub.Filter] == nil {
 			cost += filterCost(sub.Filter)
@@ -80,7 +80,7 @@ func (h *Hub) Subscribe(r Request) (*Listener, error) {
 		f := h.join(sub)
 		l.cursors = append(l.cursors, cursor{feed: f, next: f.end(), qos: sub.QoS})
 	}
-	l.start, l.owesStatus = Position{h.run, 0, h.seq}, !h.connected
+	l.start, l.owesStatus = Position{h.run, 0, h.seq}, !h.Connected()
 	if r.Resume != nil {
 		l.resume(*r.Resume)
 	}
@@ -148,11 +148,11 @@ func (l *Listener) wake() { signal(l.ready) }
 // with a large payload is the last of its call.
 func (l *Listener) Take(dst []*Event) []*Event {
 	h := l.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAsReader()
+	defer h.unlockAsReader()
 	if l.owesStatus {
 		status := &Event{Kind: Disconnected}
-		if h.connected {
+		if h.Connected() {
 			status.Kind = Connected
 		}
 		dst, l.owesStatus = append(dst, status), false
@@ -255,8 +255,8 @@ func (l *Listener) skipOverflow() {
 // Close removes the listener.
 func (l *Listener) Close() {
 	h := l.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lockAsReader()
+	defer h.unlockAsReader()
 	l.skipOverflow()
 	for _, c := range l.cursors {
 		delete(c.feed.waiting, l)
