@@ -1,0 +1,3 @@
+profile: durable
+mqtt-mongo-writer:
+  buffer: {strategy: ring-buffer}

@@ -1,0 +1,2 @@
+mqtt-client:
+  username: "PLANT\operator"

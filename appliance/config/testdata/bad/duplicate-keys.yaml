@@ -1,0 +1,6 @@
+mqtt-client:
+  username: a
+  username: b
+plugins-args:
+  mqtt-client: {}
+  users: []

@@ -1,0 +1,4 @@
+mqtt-client:
+    username: plc
+    client-id: a
+  password: hunter2

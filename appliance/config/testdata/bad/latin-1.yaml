@@ -1,0 +1,2 @@
+profile: durable
+core: {name: "Köln"}

@@ -1,0 +1,2 @@
+mqtt-client: &client
+  <<: *client

@@ -1,0 +1,3 @@
+users:
+  - {userid: hmi, password:hunter2}
+mqtt-client: {username=plc}

@@ -1,0 +1,3 @@
+mqtt-client:
+  password: "hunter2
+  username: plc

@@ -1,0 +1,3 @@
+profile: durable
+---
+profile: telemetry

@@ -1,0 +1,3 @@
+mqtt-client:
+  username: plc
+  password: *hunter2

@@ -1,0 +1,2 @@
+users:
+  - {userid: hmi, password: ${PASSWORD}}
