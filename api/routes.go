@@ -37,7 +37,7 @@ type route struct {
 
 func (s *Server) routeTable() []route {
 	const get = fasthttp.MethodGet
-	return []route{
+	return append([]route{
 		{method: get, path: "/mqtt", audience: aclReaders, handle: s.getLast, off: !s.cfg.REST.Enabled},
 		{method: get, path: "/mqtt-sse", audience: streamReaders, handle: s.getStream, off: !s.cfg.SSE.Enabled},
 		{method: get, path: "/mqtt/me", audience: aclReaders, handle: getMe},
@@ -49,7 +49,7 @@ func (s *Server) routeTable() []route {
 		{method: get, path: "/openapi.json", audience: everyone, handle: s.getOpenAPI},
 		{method: get, path: "/", audience: everyone, handle: getAsset},
 		{method: get, path: "/ui/{file}", audience: everyone, handle: getAsset},
-	}
+	}, s.letterRoutes()...)
 }
 
 // match reports whether path is the route's, and returns its parameter.

@@ -57,6 +57,8 @@ type Config struct {
 	Hub     *live.Hub
 	Daemon  Daemon
 	Version string
+	// DeadLetters is nil without sinks.
+	DeadLetters DeadLetters
 }
 
 // Server is the HTTP side of the daemon.
@@ -73,6 +75,7 @@ type Server struct {
 	streams   *streams
 	bulk      bulk
 	wildcard  sync.Mutex // one wildcard read is built at a time
+	letters   sync.Mutex // one dead letter, of up to 16 MB, is read at a time
 	pipelines *pipeline.Counters
 	panics    *metrics.Counter
 }

@@ -71,6 +71,7 @@ func (d *Daemon) wire() (err error) {
 			return err
 		}
 		routing.Buffer, routing.Wants = d.buffer, d.writer.Wants
+		serving.DeadLetters = d.writer
 		routing.Broker.Storage = &broker.Storage{
 			Sinks: cfg.Writer.Subscriptions(), Shared: cfg.Writer.SharedSubscriptions,
 			Dir: cfg.StateDir, Unreleased: d.buffer.Unreleased(),

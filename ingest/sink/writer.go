@@ -1,52 +1,234 @@
-// Package sink stores messages in MongoDB.
+// Package sink moves the backlog into MongoDB.
+//
+// Its invariants:
+//   - A message leaves the backlog only once every collection that it belongs in
+//     has confirmed it, or it is a dead letter, in MongoDB or fsynced on disk.
+//   - Writing a message again is harmless, so any failure is answered by giving the
+//     whole lease back and trying later. No lease is held while waiting.
+//   - Only a fault in a message's own content makes it a dead letter.
+//   - Electing a single writer saves work. Correctness comes from the ids alone.
 package sink
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway-edge/spillway/ingest"
 	"github.com/spillway-edge/spillway/ingest/health"
+	"github.com/spillway-edge/spillway/ingest/sink/mongodb"
 )
 
-// Backlog is the buffer as the writer sees it.
+const (
+	// maxLeaseBytes bounds a batch, and with it the writer's memory: the batch is
+	// held once as BSON and once more on its way to the socket.
+	maxLeaseBytes = 2 << 20
+	maxRetryDelay = 30 * time.Second
+)
+
+// Backlog is the buffer as the writer sees it. One goroutine calls Wait, Lease and Settle.
 type Backlog interface {
+	// Wait returns once n messages wait, or some do and intake is short of room.
 	Wait(ctx context.Context, n int) error
+	// Lease lends the oldest messages, and never blocks.
 	Lease(maxMessages, maxBytes int) ingest.Lease
+	// Settle ends the lease: its first n messages are done with, and the rest wait again.
 	Settle(n int)
+	// Fill is the used share of the backlog's ceiling.
 	Fill() float64
 	Len() int
 }
 
-// Status is the writer's part of the daemon's status.
-type Status struct {
-	Connected   bool   `json:"connected"`
-	Server      string `json:"server"`
-	Written     uint64 `json:"written"`
-	Duplicates  uint64 `json:"duplicates"`
-	DeadLetters uint64 `json:"deadLetters"`
+// Writer stores messages in the collections of the sinks.
+type Writer struct {
+	config   Config
+	backlog  Backlog
+	mon      *health.Monitor
+	link     *mongodb.Link
+	routes   *routes
+	election *election // nil unless single-writer
+	file     *letterFile
+	counters counters
+	// replaying keeps two replays of one letter from both finding it missing in a time series.
+	replaying sync.Mutex
+	// busySince is set while the loop computes, and nil while it waits for others.
+	busySince atomic.Pointer[time.Time]
+
+	// The rest belongs to the loop.
+	nextBatch time.Time
+	// unsure is how many messages at the head were in a write that failed.
+	unsure int
+	// quiet says that no abandoned write can still be running on the server.
+	quiet    bool
+	follower follower
 }
 
-// Writer moves the backlog to MongoDB.
-type Writer struct{}
+// New returns a writer for at least one sink. It does not use the network.
+func New(config Config, backlog Backlog, mon *health.Monitor) (*Writer, error) {
+	if len(config.Sinks) == 0 {
+		return nil, errors.New("the MongoDB writer needs a sink")
+	}
+	link, err := mongodb.NewLink(string(config.Client.ConnectionString), mon)
+	if err != nil {
+		return nil, fmt.Errorf("mclient.connection-string: %w", err)
+	}
+	w := &Writer{config: config, backlog: backlog, mon: mon, link: link, routes: newRoutes(&config), file: newLetterFile(&config, mon)}
+	if config.SingleWriter.Enabled {
+		w.election = newElection(config.SingleWriter, config.Gateway, link, mon)
+	}
+	w.registerMetrics()
+	return w, nil
+}
 
-// New returns a writer.
-func New(Config, Backlog, *health.Monitor) (*Writer, error) { return &Writer{}, nil }
+// Run writes until ctx ends. It then drains the backlog for up to
+// shutdown-timeout-ms, hands over the leader's lease and returns.
+func (w *Writer) Run(ctx context.Context) {
+	// Helpers stop in reverse order, because each needs those before it.
+	defer background(ctx, w.link.Run)()
+	defer background(ctx, w.tend)()
+	if w.election != nil {
+		defer background(ctx, w.election.run)()
+	}
 
-// Wants reports whether a sink stores m.
-func (w *Writer) Wants(*ingest.Message) bool { return true }
+	draining, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer background(ctx, func(done context.Context) {
+		<-ctx.Done()
+		sleep(done, w.config.Drain.ShutdownTimeout.Duration())
+		giveUp()
+	})()
 
-// Run writes until ctx ends.
-func (w *Writer) Run(ctx context.Context) { <-ctx.Done() }
+	w.loop(ctx, draining, false)
+	w.loop(draining, draining, true)
+}
 
-// Status reports on the writer.
-func (w *Writer) Status() Status { return Status{} }
+// loop writes batches until wait ends, or when stopping until none is left. A
+// write in flight is abandoned only when work ends.
+func (w *Writer) loop(wait, work context.Context, stopping bool) {
+	firstDelay := w.config.Drain.RetryDelay.Duration()
+	delay := firstDelay
+	for !stopping || w.backlog.Len() > 0 {
+		if w.backlog.Len() == 0 || !w.link.Connected() {
+			w.mon.Clear(writeSubject) // it is over, or the link has the better explanation
+		}
+		if w.backlog.Wait(wait, 1) != nil || w.link.Await(wait) != nil {
+			return
+		}
+		returns := w.link.Returns()
+		err := w.step(wait, work, stopping)
+		if err == nil {
+			w.mon.Clear(writeSubject)
+			delay = firstDelay
+			continue
+		}
+		if work.Err() != nil {
+			return
+		}
+		w.reportFailure(err)
+		select {
+		case <-time.After(delay):
+			delay = min(2*delay, maxRetryDelay)
+		case <-returns:
+		case <-wait.Done():
+		}
+	}
+}
 
-// Role is leader, follower or all.
-func (w *Writer) Role() string { return "all" }
+// step deals with one batch, once it is due.
+func (w *Writer) step(wait, work context.Context, stopping bool) error {
+	if w.Role() == roleFollower {
+		return w.follow(wait, work, stopping)
+	}
+	if !stopping {
+		w.awaitBatch(wait, w.nextBatch)
+	}
+	started, waiting := time.Now(), w.backlog.Len()
+	lease := w.lease(w.config.Drain.BatchSize)
+	if w.nextBatch = started.Add(w.config.Drain.FlushInterval.Duration()); len(lease.Messages) < waiting {
+		w.nextBatch = started // this batch is full, so the next need not wait
+	}
+	if err := w.write(work, lease.Messages, lease.Recovered); err != nil {
+		w.settle(0)
+		return err
+	}
+	w.settle(len(lease.Messages))
+	return nil
+}
 
-// Beat is when the writer last moved.
-func (w *Writer) Beat() time.Time { return time.Now() }
+// awaitBatch returns when a full batch waits, or at the deadline.
+func (w *Writer) awaitBatch(ctx context.Context, deadline time.Time) {
+	if time.Now().Before(deadline) {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		_ = w.backlog.Wait(ctx, w.config.Drain.BatchSize) // either outcome starts the batch
+	}
+}
 
-// Probe tries MongoDB.
-func Probe(context.Context, Config) *health.Problem { return nil }
+// write stores messages from the head of the backlog, and keeps track of which
+// of them may be stored already.
+func (w *Writer) write(ctx context.Context, messages []ingest.Message, recovered bool) error {
+	defer w.noticeIfSlow()()
+	kind := firstAttempt
+	if recovered || w.unsure > 0 {
+		kind = repeated
+	}
+	if kind == repeated && !w.quiet {
+		if err := w.awaitAbandonedWrites(ctx); err != nil {
+			return err
+		}
+		w.quiet = true
+	}
+	err := w.store(ctx, messages, kind)
+	if err != nil {
+		w.unsure, w.quiet = max(w.unsure, len(messages)), false
+	}
+	return err
+}
+
+func (w *Writer) lease(maxMessages int) ingest.Lease {
+	defer w.busy()()
+	return w.backlog.Lease(maxMessages, maxLeaseBytes)
+}
+
+func (w *Writer) settle(n int) {
+	defer w.busy()()
+	w.backlog.Settle(n)
+	w.unsure = max(0, w.unsure-n)
+}
+
+// busy marks work that depends on this machine alone, until done is called.
+func (w *Writer) busy() (done func()) {
+	w.busySince.Store(new(time.Now()))
+	return func() { w.busySince.Store(nil) }
+}
+
+// Beat returns when the writer last moved or knowingly waited. MongoDB's health has no part in it.
+func (w *Writer) Beat() time.Time {
+	if since := w.busySince.Load(); since != nil {
+		return *since
+	}
+	return time.Now()
+}
+
+// background starts run with a context that outlives ctx. Calling stop ends that context and waits.
+func background(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	wg.Go(func() { run(ctx) })
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

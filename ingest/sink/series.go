@@ -1,0 +1,159 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/spillway-edge/spillway/ingest/sink/document"
+	"github.com/spillway-edge/spillway/ingest/sink/mongodb"
+)
+
+const (
+	// lookSpan is the longest stretch of a time series that one look covers. Without
+	// it, one device with a wrong clock would make the look read the whole collection.
+	lookSpan = time.Hour
+	// arrivalPause lets an abandoned write get from the server's socket to its list of operations.
+	arrivalPause = 250 * time.Millisecond
+)
+
+// insertMissing inserts the documents that a time series does not have. It must
+// look, because a time series takes the same _id twice.
+func (w *Writer) insertMissing(ctx context.Context, b *batch, c *collection, timeField string) error {
+	stored := map[string]bool{}
+	for _, filter := range seriesFilters(b.docs, timeField) {
+		found, err := w.findIDs(ctx, c, filter, len(b.docs))
+		if err != nil {
+			return err
+		}
+		for _, doc := range found {
+			stored[idKey(document.ID(bsoncore.Document(doc)))] = true
+		}
+	}
+
+	var missing []int
+	var docs []bsoncore.Document
+	for i, doc := range b.docs {
+		id := idKey(document.ID(doc))
+		if b.outcomes[i].Existed = stored[id]; !stored[id] {
+			missing, docs = append(missing, i), append(docs, doc)
+			stored[id] = true // an import may hold one message twice
+		}
+	}
+	outcomes := make([]mongodb.Outcome, len(docs))
+	err := w.link.Insert(ctx, c.Namespace, docs, outcomes)
+	for j, i := range missing {
+		b.outcomes[i] = outcomes[j]
+	}
+	return err
+}
+
+// findIDs returns the documents that match filter, cut down to their _id. It
+// fails if an election could still take one of them back: such a one can neither
+// be written again nor be given up.
+func (w *Writer) findIDs(ctx context.Context, c *collection, filter bson.D, most int) ([]bson.Raw, error) {
+	onlyID := bson.E{Key: "projection", Value: bson.D{{Key: "_id", Value: 1}}}
+	found, err := w.link.Find(ctx, c.Namespace, filter, 2*most, onlyID)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	safe, err := w.link.Find(ctx, c.Namespace, filter, 2*most, onlyID, w.link.ReadConfirmed())
+	if err == nil && len(safe) < len(found) {
+		err = mongodb.ErrUnconfirmed
+	}
+	return safe, err
+}
+
+// seriesFilters returns filters that together find docs. Each has a short range of
+// time, which is what a time series is ordered by.
+func seriesFilters(docs []bsoncore.Document, timeField string) []bson.D {
+	type point struct {
+		millis int64
+		id     bson.RawValue
+	}
+	var points []point
+	var undated []bson.RawValue
+	for _, doc := range docs {
+		if _, unset := doc.Lookup(document.ClockUnset).BooleanOK(); unset {
+			undated = append(undated, rawID(doc)) // an earlier attempt may have given it the server's time
+		} else {
+			points = append(points, point{doc.Lookup(timeField).DateTime(), rawID(doc)})
+		}
+	}
+	slices.SortFunc(points, func(a, b point) int { return cmp.Compare(a.millis, b.millis) })
+
+	var filters []bson.D
+	if len(undated) > 0 {
+		filters = append(filters, bson.D{{Key: document.ClockUnset, Value: true}, idIn(undated)})
+	}
+	for len(points) > 0 {
+		var ids []bson.RawValue
+		for len(ids) < len(points) && points[len(ids)].millis-points[0].millis <= lookSpan.Milliseconds() {
+			ids = append(ids, points[len(ids)].id)
+		}
+		between := bson.D{{Key: "$gte", Value: bson.DateTime(points[0].millis)}, {Key: "$lte", Value: bson.DateTime(points[len(ids)-1].millis)}}
+		filters, points = append(filters, bson.D{{Key: timeField, Value: between}, idIn(ids)}), points[len(ids):]
+	}
+	return filters
+}
+
+func rawID(doc bsoncore.Document) bson.RawValue { return bson.Raw(doc).Index(0).Value() }
+
+func idIn(ids []bson.RawValue) bson.E {
+	return bson.E{Key: "_id", Value: bson.D{{Key: "$in", Value: ids}}}
+}
+
+// awaitAbandonedWrites waits for writes that an earlier attempt, or an earlier run,
+// has left running on the server. One of them could otherwise add a copy to a
+// time series after the look, or replace a later document with an earlier one.
+func (w *Writer) awaitAbandonedWrites(ctx context.Context) error {
+	if w.config.IDStrategy != document.PayloadField && !slices.ContainsFunc(w.routes.collections, (*collection).mayBeSeries) {
+		return nil
+	}
+	databases := w.routes.databases()
+	for i, name := range databases {
+		databases[i] = regexp.QuoteMeta(name)
+	}
+	filter := bson.D{
+		{Key: "command.comment", Value: mongodb.WriteComment},
+		{Key: "ns", Value: bson.Regex{Pattern: `^(` + strings.Join(databases, "|") + `)\.`}},
+	}
+	for sleep(ctx, arrivalPause) {
+		running, err := w.link.Query(ctx, "admin", bson.D{
+			{Key: "aggregate", Value: 1}, {Key: "cursor", Value: bson.D{}},
+			{Key: "pipeline", Value: []bson.D{
+				{{Key: "$currentOp", Value: bson.D{{Key: "localOps", Value: true}}}}, // a user's own, which takes no right
+				{{Key: "$match", Value: filter}},
+				{{Key: "$project", Value: bson.D{{Key: "opid", Value: 1}}}},
+				{{Key: "$limit", Value: 100}},
+			}},
+		})
+		if mongodb.IsRefused(err) { // hosted services may not have the stage
+			return nil
+		}
+		if err != nil || len(running) == 0 {
+			return err
+		}
+		// From now on only these count, since other gateways keep starting new ones.
+		var ids []bson.RawValue
+		for _, op := range running {
+			ids = append(ids, op.Lookup("opid"))
+		}
+		filter = bson.D{{Key: "opid", Value: bson.D{{Key: "$in", Value: ids}}}}
+	}
+	return ctx.Err()
+}
+
+func (w *Writer) serverTime(ctx context.Context) (time.Time, error) {
+	var hello struct {
+		LocalTime time.Time `bson:"localTime"`
+	}
+	err := w.link.Command(ctx, "admin", bson.D{{Key: "hello", Value: 1}}, &hello)
+	return hello.LocalTime, err
+}
