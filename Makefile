@@ -9,7 +9,7 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)
 WITH_SERVERS := bench/with-servers
 
 # Every build tag in the repository, so that no file escapes the linters.
-ALL_TAGS := root
+ALL_TAGS := root,packages
 # Tests that mount file systems have the tag "root".
 TEST_TAGS ?= $(if $(filter 0,$(shell id -u)),root)
 
@@ -46,6 +46,42 @@ fuzz: ## Run each fuzz target in turn (FUZZTIME=30s)
 drill: build ## As root: kill, cut power and fill the disk, and judge what was stored (ARGS=-help)
 	@$(GO_BUILD) -o bin/drill ./bench/drill
 	$(WITH_SERVERS) bin/drill $(ARGS)
+
+# A package's version must start with a digit and grow with each commit.
+PACKAGE_VERSION ?= $(shell packaging/version.sh)
+# Whoever made the commit answers for its packages, unless you say otherwise.
+MAINTAINER ?= $(shell git log -1 --format='%an <%ae>' 2>/dev/null)
+NFPM_VERSION := v2.48.0
+NFPM := $(CURDIR)/.cache/nfpm-$(NFPM_VERSION)/nfpm
+ARCHES ?= amd64 arm64 arm7
+DIST ?= dist
+PREFIX ?= /usr/local
+
+.PHONY: package install test-packages
+
+package: VERSION = $(PACKAGE_VERSION)
+package: export NFPM := $(NFPM)
+package: export PACKAGE_VERSION := $(PACKAGE_VERSION)
+package: export MAINTAINER := $(MAINTAINER)
+package install: export SOURCE_DATE_EPOCH := $(SOURCE_DATE_EPOCH)
+
+package: $(NFPM) ## Write a deb and an rpm for amd64, arm64 and armv7, and their checksums, into dist/
+	rm -f $(DIST)/spillway*.deb $(DIST)/spillway*.rpm
+	set -e; work=$$(mktemp -d); trap 'rm -r "$$work"' EXIT; for arch in $(ARCHES); do \
+		GOOS=linux GOARCH=$${arch%7} GOARM=7 $(GO_BUILD) -o "$$work/spillway" ./appliance/cmd/spillway; \
+		packaging/package.sh "$$work/spillway" $$arch $(DIST); \
+	done
+	cd $(DIST) && sha256sum spillway*.deb spillway*.rpm >SHA256SUMS
+
+$(NFPM):
+	GOBIN='$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+install: build ## As root: install the program and its service (PREFIX=/usr/local, DESTDIR=)
+	packaging/install.sh '$(DESTDIR)' '$(PREFIX)'
+
+test-packages: package ## As root, on Debian: install, upgrade and remove the packages under a real systemd
+	packaging/test/tree.sh .cache/systemd
+	$(WITH_SERVERS) go test -count=1 -timeout=30m -tags packages -v $(ARGS) ./packaging/test
 
 clean: ## Remove what was built
 	rm -rf bin dist
