@@ -157,7 +157,8 @@ func (l *Log) openTail() error {
 	}
 	path := l.path(l.next)
 	return l.do(OpCreate, path, func() (err error) {
-		if err := os.WriteFile(path, nil, fileMode); err != nil {
+		// tidwall takes the last segment, and may have started one past an entry that failed.
+		if err := errors.Join(os.RemoveAll(l.path(l.next+1)), os.WriteFile(path, nil, fileMode)); err != nil {
 			return err
 		}
 		l.tail, err = tidwall.Open(l.cfg.Dir, &tidwall.Options{
@@ -262,7 +263,7 @@ func (l *Log) flush() error {
 			l.fail()
 			return err
 		}
-	} else if err := ignoreMissing(l.seal()); err != nil {
+	} else if err := ignoreMissing(l.syncClosed()); err != nil {
 		l.last.failed = true
 		return err
 	}
@@ -270,24 +271,27 @@ func (l *Log) flush() error {
 	return nil
 }
 
-// seal makes the last segment durable without tidwall.
-func (l *Log) seal() error {
+// syncClosed makes the last segment durable without tidwall.
+func (l *Log) syncClosed() error {
 	path := l.path(l.last.index)
-	if l.last.failed {
-		raw, err := l.readFile(path)
-		if err != nil {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Size() > l.last.size {
+		if err := l.do(OpTruncate, path, func() error { return os.Truncate(path, l.last.size) }); err != nil {
 			return err
 		}
-		size := min(l.last.size, int64(len(raw)))
-		if err := l.do(OpTruncate, path, func() error { return os.Truncate(path, size) }); err != nil {
+	}
+	// A failed fsync marks its pages clean, so a second one alone would succeed
+	// without writing them. What cannot be read is no longer in memory to be saved.
+	raw, err := l.readFile(path)
+	if err != nil && !badMedium(err) {
+		return err
+	}
+	if l.last.synced < int64(len(raw)) {
+		if err := l.writeAt(path, raw[l.last.synced:], l.last.synced); err != nil {
 			return err
-		}
-		// A failed fsync marks its pages clean, so a second one alone would succeed
-		// without writing them.
-		if l.last.synced < size {
-			if err := l.writeAt(path, raw[l.last.synced:size], l.last.synced); err != nil {
-				return err
-			}
 		}
 	}
 	if err := l.sync(path); err != nil {

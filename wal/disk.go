@@ -84,7 +84,7 @@ func (l *Log) readFile(path string) (raw []byte, err error) {
 func salvage(path string, size int64) []byte {
 	raw := make([]byte, size)
 	if file, err := os.Open(path); err == nil {
-		defer func() { _ = file.Close() }()
+		defer file.Close()
 		for at := int64(0); at < size; at += blockSize {
 			if n, err := file.ReadAt(raw[at:min(at+blockSize, size)], at); errors.Is(err, io.EOF) {
 				return raw[:at+int64(n)]

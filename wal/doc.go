@@ -4,9 +4,9 @@
 //
 // # Invariants
 //
-//   - A run never appends to a segment of an earlier run. So recovery repairs
-//     nothing, a crash during recovery changes nothing, and a new record lies
-//     past any checkpoint, however much of the tail was lost.
+//   - A run never appends to a segment of an earlier run. So recovery changes
+//     no byte, a crash during it does no harm, and a new record lies past any
+//     checkpoint, however much of the tail was lost.
 //   - Every entry has a marker that occurs nowhere else, and a checksum that
 //     covers the name of its file. So damage costs only the entries that it
 //     touches, and neither a payload nor a stale disk block passes for an entry.

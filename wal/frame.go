@@ -52,10 +52,14 @@ func (f *frame) appendTo(dst []byte, file string) []byte {
 	if content := dst[start+contentAt:]; bytes.Contains(content, marker) {
 		dst = append(dst[:start+contentAt], bytes.ReplaceAll(content, marker, escaped)...)
 	}
-	raw := dst[start:]
+	seal(dst[start:], file)
+	return dst
+}
+
+// seal fills in the length and the checksum of a frame.
+func seal(raw []byte, file string) {
 	binary.LittleEndian.PutUint32(raw[lengthAt:], uint32(len(raw)-contentAt))
 	binary.LittleEndian.PutUint32(raw[checksumAt:], checksum(raw, file))
-	return dst
 }
 
 func checksum(raw []byte, file string) uint32 {

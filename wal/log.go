@@ -159,7 +159,7 @@ func (l *Log) Usage() Usage {
 			u.Pending -= s.size
 		}
 	}
-	if l.frozen == nil {
+	if !errors.Is(l.frozen, ErrNewer) {
 		u.Room = max(0, min(l.cfg.MaxBytes-u.Bytes, u.Free-l.cfg.MinFreeBytes)+u.Bytes-u.Pending)
 	}
 	return u

@@ -42,8 +42,11 @@ func (l *Log) recover() error {
 	if err != nil {
 		return err
 	}
-	l.segments, l.head, l.state = segments, saved.head, saved.state
 	l.next = max(1, saved.head.Segment)
+	if n := len(segments) - 1; n >= 0 && segments[n].size == 0 { // made for an entry that never came
+		l.next, segments = max(l.next, segments[n].index), segments[:n]
+	}
+	l.segments, l.head, l.state = segments, saved.head, saved.state
 	end := saved.end
 
 	for i, s := range slices.Backward(segments) {
@@ -55,13 +58,14 @@ func (l *Log) recover() error {
 			return err
 		}
 		if i == len(segments)-1 {
-			l.next = s.index + uint64(max(1, len(c.frames)))
+			l.next = max(l.next, s.index+uint64(max(1, len(c.frames))))
 			l.ignoreWriteInProgress(&c, &segments[i])
 		}
 		loaded = append(loaded, c)
 		if n := len(c.frames); n > 0 {
 			end, l.state = max(end, c.frames[n-1].end()), bytes.Clone(c.frames[n-1].state)
-			l.last = unsynced{index: s.index, size: s.size}
+			// The last run may have died between a failed fsync of this entry and its repair.
+			l.last = unsynced{index: s.index, synced: int64(c.frames[n-1].from), size: int64(len(c.raw)), failed: true}
 			break
 		}
 	}
@@ -87,7 +91,9 @@ func (l *Log) recover() error {
 	if l.frozen == nil {
 		// After kill -9 the newest entries may be in the page cache alone. If this
 		// fails, Append and Sync fail until they have made up for it.
-		_ = l.flush()
+		if l.flush() != nil {
+			l.last.synced = 0
+		}
 		for _, path := range leftovers {
 			_ = l.remove(path) // it only wastes space
 		}

@@ -43,13 +43,12 @@ func (l *Log) Pack() (bool, error) {
 }
 
 // takeLoose picks the newest segment worth packing, which is then never picked again.
-// Segments at the head are about to be deleted, and so are not worth it.
 func (l *Log) takeLoose() (segment, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := len(l.segments) - 2; l.frozen == nil && i >= 0; i-- {
 		s := &l.segments[i]
-		if s.index <= l.head.Segment || s.index < l.own {
+		if s.index < l.head.Segment || s.index < l.own {
 			break
 		}
 		if s.small > s.size/2 {

@@ -24,6 +24,7 @@ type commands struct {
 	Check   checkCommand   `cmd:"" help:"Validate the configuration, and with --connect try it."`
 	Status  statusCommand  `cmd:"" help:"Show what the running daemon is doing."`
 	User    userCommand    `cmd:"" help:"Print a users entry with a hashed password or a new token."`
+	WAL     walCommand     `cmd:"" name:"wal" help:"Look into the backlog on disk, export it, or add to it."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
