@@ -16,7 +16,10 @@ import (
 	"github.com/spillway-edge/spillway/ingest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// fasthttp's cleaner notices the end only after its sleep.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))
+}
 
 func TestAnEmbeddedListenerHarmsNobody(t *testing.T) {
 	broker := rig.StartBroker(t, rig.BrokerOptions{})
