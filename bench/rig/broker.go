@@ -3,6 +3,7 @@ package rig
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -18,6 +19,7 @@ type BrokerOptions struct {
 	WebSocket   bool              // add the WebSocketAddr listener, and with TLS WebSocketTLSAddr
 	Verbose     bool              // log every packet
 	Extra       string            // more lines of mosquitto.conf, ahead of the listeners
+	Listener    string            // more lines for the plain listener
 }
 
 // Broker is a real Mosquitto. It keeps its ports from one run to the next.
@@ -34,6 +36,9 @@ type Broker struct {
 const rigUser, rigPassword = "rig", "rig-password"
 
 // StartBroker starts Mosquitto and waits until it listens.
+//
+// Not every build has WebSocket listeners. If $MOSQUITTO_WEBSOCKETS names one that
+// does, a broker that needs them runs that; else they are a bridge of ours.
 func StartBroker(t T, o BrokerOptions) *Broker {
 	t.Helper()
 	dir := t.TempDir()
@@ -70,9 +75,15 @@ func StartBroker(t T, o BrokerOptions) *Broker {
 		line("listener %d 127.0.0.1\n%s", port, strings.Join(settings, "\n"))
 		return Loopback(port)
 	}
-	b.Addr = listener()
+	program := "mosquitto"
+	webSocket := func(certs *Certs, _ string) string { return startWebSocket(t, b.Addr, certs) }
+	if native := os.Getenv("MOSQUITTO_WEBSOCKETS"); native != "" && o.WebSocket {
+		program = native
+		webSocket = func(_ *Certs, tls string) string { return listener("protocol websockets", "socket_domain ipv4", tls) }
+	}
+	b.Addr = listener(o.Listener)
 	if o.WebSocket {
-		b.WebSocketAddr = startWebSocket(t, b.Addr, nil)
+		b.WebSocketAddr = webSocket(nil, "")
 	}
 	if o.TLS {
 		b.Certs = NewCerts(t)
@@ -80,10 +91,10 @@ func StartBroker(t T, o BrokerOptions) *Broker {
 		b.TLSAddr = listener(tls)
 		b.MutualTLSAddr = listener(tls, "require_certificate true")
 		if o.WebSocket {
-			b.WebSocketTLSAddr = startWebSocket(t, b.Addr, &b.Certs)
+			b.WebSocketTLSAddr = webSocket(&b.Certs, tls)
 		}
 	}
-	b.Process = NewProcess(t, "mosquitto", "-c", WriteFile(t, dir, "mosquitto.conf", conf.String()))
+	b.Process = NewProcess(t, program, "-c", WriteFile(t, dir, "mosquitto.conf", conf.String()))
 	b.Start()
 	return b
 }
