@@ -31,11 +31,15 @@ test: ## Run unit, property and end-to-end tests with the race detector
 	$(WITH_SERVERS) go test -race -count=1 -parallel=8 -tags '$(TEST_TAGS)' $(ARGS) ./...
 	@$(if $(filter root,$(TEST_TAGS)),,echo 'Not run: the tests that mount file systems. They run when root calls make test.')
 
+# The flags of the build, so that both use the same compiled packages.
+lint: export CGO_ENABLED = 0
+lint: export GOFLAGS += -trimpath
 lint: ## Run gofmt, go vet (32-bit ARM too) and golangci-lint
 	@unformatted=$$(gofmt -l $$(go list -tags $(ALL_TAGS) -f '{{.Dir}}' ./... | sort -u)); \
 		test -z "$$unformatted" || { echo "gofmt would change:"; echo "$$unformatted"; exit 1; }
 	go vet -tags $(ALL_TAGS) ./...
 	GOARCH=arm GOARM=7 go vet -tags $(ALL_TAGS) ./...
+	GOARCH=arm GOARM=7 go build -o /dev/null ./appliance/cmd/spillway
 	golangci-lint run --build-tags $(ALL_TAGS) ./...
 
 fuzz: ## Run each fuzz target in turn (FUZZTIME=30s)
