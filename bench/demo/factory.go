@@ -49,7 +49,8 @@ func (f factory) step(now time.Time) []rig.Message {
 			messages = append(messages, rig.Message{Topic: l.topic + name, Payload: payload, QoS: 1})
 		}
 		if l.advance() {
-			messages = append(messages, rig.Message{Topic: l.topic + "conveyor/state", Payload: []byte(l.state), QoS: 1, Retain: true})
+			payload := fmt.Appendf(nil, `{"value":%q,"ts":%d}`, l.state, now.UnixMilli())
+			messages = append(messages, rig.Message{Topic: l.topic + "conveyor/state", Payload: payload, QoS: 1, Retain: true})
 		}
 		for i, s := range sensors {
 			value := s.setPoint + s.swing*(math.Sin(l.phase/float64(i+1))+rand.NormFloat64()/8)

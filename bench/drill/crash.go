@@ -105,7 +105,7 @@ func (s *site) endLife(f fault) {
 
 func (s *site) beginOutage(f fault, random *rand.Rand) {
 	s.endOutage()
-	s.mongo.Await("its recovery", func() bool { return rig.Listening(s.mongo.Addr) })
+	s.awaitMongo()
 	switch {
 	case f == mongoKill:
 		s.mongo.Kill()

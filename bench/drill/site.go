@@ -46,7 +46,7 @@ func newSite(t rig.T, d drill, binary string, disk *rig.Disk, moreConfig string)
 		t: t, drill: d, disk: disk,
 		// The broker must drop nothing, or its losses would be blamed on the daemon.
 		broker: rig.StartBroker(t, rig.BrokerOptions{Persistence: true, MaxQueued: 10_000_000}),
-		mongo:  rig.StartMongo(t),
+		mongo:  rig.StartMongo(t, "--syncdelay", "15"), // less journal to replay after a kill
 		daemon: rig.NewDaemon(t, binary),
 	}
 	s.link = rig.StartProxy(t, s.mongo.Addr)
@@ -59,9 +59,17 @@ func newSite(t rig.T, d drill, binary string, disk *rig.Disk, moreConfig string)
 	return s
 }
 
+// awaitMongo waits for MongoDB's recovery, which takes minutes on a busy machine.
+func (s *site) awaitMongo() {
+	up := func() bool { return rig.Listening(s.mongo.Addr) }
+	rig.Poll(5*rig.Patience, func() bool { return up() || !s.mongo.Running() })
+	s.mongo.Await("its recovery", up)
+}
+
 // judge waits for the running daemon to store all that is on its way, stops it, and
 // holds MongoDB against the ledger.
 func (s *site) judge() outcome {
+	s.awaitMongo()
 	ctx, db := context.Background(), s.mongo.Client.Database("drill")
 	count := func(collection string) int64 {
 		n, err := db.Collection(collection).EstimatedDocumentCount(ctx)
