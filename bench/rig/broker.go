@@ -19,7 +19,6 @@ type BrokerOptions struct {
 	WebSocket   bool              // add the WebSocketAddr listener, and with TLS WebSocketTLSAddr
 	Verbose     bool              // log every packet
 	Extra       string            // more lines of mosquitto.conf, ahead of the listeners
-	Listener    string            // more lines for the plain listener
 }
 
 // Broker is a real Mosquitto. It keeps its ports from one run to the next.
@@ -81,7 +80,7 @@ func StartBroker(t T, o BrokerOptions) *Broker {
 		program = native
 		webSocket = func(_ *Certs, tls string) string { return listener("protocol websockets", "socket_domain ipv4", tls) }
 	}
-	b.Addr = listener(o.Listener)
+	b.Addr = listener()
 	if o.WebSocket {
 		b.WebSocketAddr = webSocket(nil, "")
 	}
