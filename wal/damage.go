@@ -21,7 +21,7 @@ type Damage struct {
 	// File is the base name of the damaged file, or of the segment after the missing records.
 	File          string
 	Offset, Bytes int64
-	// Kept is the path of a copy of the bytes, if there was room for one.
+	// Kept is the path of a copy that has the bytes, if there was room for one.
 	Kept string
 	// Records were appended and cannot be read.
 	Records int
@@ -29,27 +29,29 @@ type Damage struct {
 
 // reportDamage reports what is new of a segment's damage.
 func (l *Log) reportDamage(c contents) {
+	var fresh []span
+	l.mu.Lock()
+	s := l.lookup(c.index)
 	for _, bad := range c.damage {
-		l.mu.Lock()
-		s := l.lookup(c.index)
-		fresh := s != nil && bad.to > s.reported
-		if fresh {
-			bad.from, s.reported = max(bad.from, s.reported), bad.to
-		}
-		l.mu.Unlock()
-		if fresh {
-			l.report(segmentName(c.index), c.raw, bad)
+		if s != nil && bad.to > s.reported {
+			fresh, s.reported = append(fresh, span{max(bad.from, s.reported), bad.to}), bad.to
 		}
 	}
+	l.mu.Unlock()
+	l.report(segmentName(c.index), c.raw, fresh...)
 }
 
-func (l *Log) report(file string, raw []byte, bad span) {
-	d := Damage{File: file, Offset: int64(bad.from), Bytes: int64(bad.to - bad.from)}
-	if !l.cfg.ReadOnly {
-		d.Kept = l.keep(fmt.Sprintf("%s-at-%d", file, bad.from), raw[bad.from:bad.to])
+// report keeps one copy for all the spans, since a shredded file may have thousands.
+func (l *Log) report(file string, raw []byte, damage ...span) {
+	var kept string
+	if len(damage) > 0 && !l.cfg.ReadOnly {
+		from, to := damage[0].from, damage[len(damage)-1].to
+		kept = l.keep(fmt.Sprintf("%s-at-%d", file, from), raw[from:to])
 	}
-	if l.cfg.OnDamage != nil {
-		l.cfg.OnDamage(d)
+	for _, bad := range damage {
+		if l.cfg.OnDamage != nil {
+			l.cfg.OnDamage(Damage{File: file, Offset: int64(bad.from), Bytes: int64(bad.to - bad.from), Kept: kept})
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,7 +55,10 @@ func (p Position) Before(q Position) bool {
 }
 
 // Until returns the number of records from p to q, damaged ones included.
-func (p Position) Until(q Position) int { return int(max(p.Seq, q.Seq) - p.Seq) }
+func (p Position) Until(q Position) int {
+	// The cap leaves room to add to it on 32 bits.
+	return int(min(max(p.Seq, q.Seq)-p.Seq, math.MaxInt/2))
+}
 
 // Entry is a group of records, which is stored or lost as one.
 type Entry struct {

@@ -49,7 +49,7 @@ type Buffer struct {
 	// Each of these wakes one goroutine: Wait's, Put's and Run's.
 	filled, drained, written signal
 
-	// These belong to Put's goroutine.
+	// These belong to Put's goroutine: scratch for an entry, and the newest QoS 2 state.
 	data, state []byte
 	// droppedSeen belongs to Run's. It is how many drops the operator has been told of.
 	droppedSeen uint64
@@ -102,7 +102,8 @@ func Open(cfg Config, mon *health.Monitor) (*Buffer, error) {
 	}
 	b.markRunning()
 	b.cursor, b.end = b.log.Bounds()
-	b.middleSince, b.recovered = b.opened, readUnreleased(b.log.State())
+	b.middleSince, b.state = b.opened, b.log.State()
+	b.recovered = readUnreleased(b.state)
 	b.forgetUnreleased()
 	b.load(1, 1)
 	b.trend.add(sample{b.opened, b.Len(), b.Fill()})

@@ -133,6 +133,7 @@ func (b *Buffer) putInMemory(batch ingest.Batch) (taken int, ok bool) {
 		err := b.spill()
 		if failed := b.log.Sync(); failed != nil {
 			err = failed
+			b.written.notify() // so that Run keeps trying
 		}
 		b.noteWrite(subjectWrite, err)
 		taken = b.admit(batch.Messages)

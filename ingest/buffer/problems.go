@@ -37,22 +37,19 @@ const (
 	maxDamageLines = 100
 )
 
+const checkTheDisk = "Check the disk, the kernel log and the owner of state-dir. Spillway keeps trying."
+
 // noteWrite reports how a write to the log ended.
 func (b *Buffer) noteWrite(subject string, err error) {
-	problem := health.Problem{
-		Code: "wal-disk-error", Message: fmt.Sprintf("cannot write to the log: %v", err),
-		Remedy: "Check the disk, the kernel log and the owner of state-dir. Spillway keeps trying.",
-	}
-	switch {
-	case err == nil, errors.Is(err, wal.ErrFull), errors.Is(err, wal.ErrLowSpace), errors.Is(err, wal.ErrNewer):
+	if err == nil || errors.Is(err, wal.ErrFull) || errors.Is(err, wal.ErrLowSpace) || errors.Is(err, wal.ErrNewer) {
 		b.mon.Clear(subject) // warnOfFill and warnOfLog speak for the refusals
 		return
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		problem.Code, problem.Remedy = "wal-disk-full", "Free some space on the disk of state-dir. Spillway keeps trying."
-		fallthrough
-	default:
-		b.counters.diskErrors.Add(1)
 	}
+	problem := health.Problem{Code: "wal-disk-error", Message: fmt.Sprintf("cannot write to the log: %v", err), Remedy: checkTheDisk}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		problem.Code, problem.Remedy = "wal-disk-full", "Free some space on the disk of state-dir. Spillway keeps trying."
+	}
+	b.counters.diskErrors.Inc()
 	b.mon.RaiseFor(subject, faultFor, problem)
 }
 
@@ -61,11 +58,8 @@ func (b *Buffer) noteRead(err error) {
 		b.mon.Clear(subjectRead)
 		return
 	}
-	b.counters.diskErrors.Add(1)
-	b.mon.Raise(subjectRead, health.Problem{
-		Code: "wal-read-error", Message: fmt.Sprintf("cannot read the backlog: %v", err),
-		Remedy: "Check the disk, the kernel log and the owner of state-dir. Spillway keeps trying.",
-	})
+	b.counters.diskErrors.Inc()
+	b.mon.Raise(subjectRead, health.Problem{Code: "wal-read-error", Message: fmt.Sprintf("cannot read the backlog: %v", err), Remedy: checkTheDisk})
 }
 
 func (b *Buffer) noteDamage(d wal.Damage) {
@@ -135,6 +129,10 @@ func (b *Buffer) warnOfFill() {
 	case s.Fill < calmFill:
 		b.mon.Clear(subjectFill)
 	case !wasHigh:
+	case s.Fill >= 1 && s.Size == 0:
+		b.mon.Raise(subjectFill, health.Problem{
+			Code: "buffer-full", Message: "the log takes no messages: " + then, Remedy: "See the problem whose code starts with wal-.",
+		})
 	case s.Fill >= 1:
 		b.mon.Raise(subjectFill, health.Problem{
 			Code: "buffer-full", Remedy: remedy,
