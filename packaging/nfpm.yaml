@@ -29,6 +29,9 @@ scripts:
   preremove: scripts/preremove.sh
   postremove: scripts/postremove.sh
 
+recommends: [ca-certificates]
+overrides:
+  rpm: {depends: [/usr/sbin/useradd]}
 deb:
   predepends: [passwd]
 rpm:

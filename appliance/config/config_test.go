@@ -141,7 +141,7 @@ func TestWarnings(t *testing.T) {
 		sinks  = "mqtt-mongo-writer: {mongo-sink: [{topic: a, database: d, collection: c}]}\n"
 	)
 	for yaml, want := range map[string]string{
-		"":             "no-sinks no-users empty-acl rest-unsubscribed",
+		"":             "empty no-sinks no-users empty-acl rest-unsubscribed",
 		access + sinks: "",
 		"mqtt-mongo-writer: {enabled: false}\nhttp-listener: {enabled: false}":                    "",
 		sinks + "mqtt-topic-authorizer: {acl: {$unauthenticated: [a]}}":                           "",

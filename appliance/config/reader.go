@@ -50,11 +50,9 @@ func (r *reader) read(t target, line int, written *yaml.Node) {
 		return
 	}
 	r.places[t.path] = place{line: line, set: !isNull(node)}
-	switch {
-	case node.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!bool", "!!map", "!!seq"}, node.ShortTag()):
-		r.fail(t.path, "starts with !, which YAML reads as a tag; put the value in quotes")
-	case node.Anchor != "" && node.Value == "" && isNull(node):
-		r.fail(t.path, "starts with &, which YAML reads as an anchor; put the value in quotes")
+	switch trap := misread(node); {
+	case trap != "":
+		r.fail(t.path, trap)
 	case !isNull(node):
 		r.readValue(t, node)
 	case strings.HasSuffix(t.path, "]"):

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -11,6 +12,11 @@ import (
 
 // maxFileBytes bounds a configuration, and each file that it names in ${file:PATH}.
 const maxFileBytes = 1 << 20
+
+const (
+	noBreakSpace = "\u00a0"
+	pastedSpace  = "the line has a no-break space, as pasted from a web page; type a plain one"
+)
 
 // parseYAML returns the top node of text, which is empty if text holds only comments.
 func parseYAML(text []byte) (*yaml.Node, *Error) {
@@ -63,19 +69,45 @@ func explainSyntax(text []byte, err error) *Error {
 		hint = `close the bracket that opens on this line, and inside brackets quote values such as "${NAME}" and "#"`
 	case strings.Contains(cause.ContextMsg, "simple key"):
 		line = cause.ContextMark.Line
-	case indentedWithTab(text, line):
+	}
+	switch source := lineOf(text, line); {
+	case strings.HasPrefix(strings.TrimLeft(source, " -"), "\t"):
 		hint = "indent with spaces, not tabs"
+	case strings.HasPrefix(source, "```"):
+		hint = "remove the ``` lines, which come from Markdown"
+	case strings.Contains(source, noBreakSpace):
+		hint = pastedSpace
+	case strings.Contains(lineOf(text, line-1), noBreakSpace):
+		line, hint = line-1, pastedSpace
 	}
 	return refuse(line, "not valid YAML: "+what+"; "+hint)
 }
 
-func indentedWithTab(text []byte, line int) bool {
+// lineOf returns a line of text, counted from 1.
+func lineOf(text []byte, line int) string {
 	for content := range bytes.Lines(text) {
 		if line--; line == 0 {
-			return bytes.HasPrefix(bytes.TrimLeft(content, " -"), []byte("\t"))
+			return string(content)
 		}
 	}
-	return false
+	return ""
+}
+
+// misread says why YAML takes a value for something other than what was meant, or "".
+func misread(node *yaml.Node) string {
+	bare := node.Kind == yaml.ScalarNode && node.Style == 0
+	switch {
+	case node.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!bool", "!!map", "!!seq"}, node.ShortTag()):
+		return "starts with !, which YAML reads as a tag; put the value in quotes"
+	case bare && node.Anchor != "" && node.Value == "":
+		return "starts with &, which YAML reads as an anchor; put the value in quotes"
+	case bare && strings.TrimLeft(node.Value, "“„‘«") != node.Value:
+		return `starts with a typographic quote, which YAML reads as text; use "straight" ones`
+	case bare && strings.Trim(node.Value, noBreakSpace) != node.Value:
+		return pastedSpace
+	default:
+		return ""
+	}
 }
 
 // isNull reports whether node is ~, null or nothing, all of which mean the default.

@@ -19,6 +19,9 @@ var mqtt5Keys = []string{
 // Warnings names the settings that are legal but surely unintended. No two have the same code.
 func (c *Config) Warnings() []health.Problem {
 	var found warnings
+	if !c.places[""].set {
+		found.add("config-empty", "the configuration is empty, so every key has its default", "If the file was lost, restore it.")
+	}
 	c.warnAboutStorage(&found)
 	c.warnAboutHTTP(&found)
 

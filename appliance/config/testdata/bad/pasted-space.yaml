@@ -1,0 +1,2 @@
+profile: durable
+state-dir: /var/lib/spillway

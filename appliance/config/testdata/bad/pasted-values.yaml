@@ -1,0 +1,3 @@
+mqtt-client:
+  username: gateway 
+  password: “hunter2”
