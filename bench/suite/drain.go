@@ -22,6 +22,7 @@ import (
 const (
 	brokerCPUFigure = "Mosquitto µs/msg"
 	mongoCPUFigure  = "mongod µs/msg"
+	lostFigure      = "lost or doubled"
 	loneFigure      = "lone message ms"
 )
 
@@ -70,12 +71,14 @@ func (w workload) drain(t *trial) {
 	if d != nil {
 		d.Stop()
 		t.verify(r, 0, sinks)
-	} else if found := t.audit(r, 0, sinks); found.Stored == 0 {
-		t.Fatalf("no document is a reading: %v", found)
-	} else if !found.Exact() {
-		t.record("lost", float64(len(found.Lost)))
-		t.record("duplicated", float64(len(found.Duplicated)))
+		t.record(lostFigure, 0)
+		return
 	}
+	found := t.audit(r, 0, sinks)
+	if found.Stored == 0 {
+		t.Fatalf("no document is a reading: %v", found)
+	}
+	t.record(lostFigure, float64(len(found.Lost)+len(found.Duplicated)))
 }
 
 // prepare returns the subject's process, not started, and its daemon unless it is a peer.

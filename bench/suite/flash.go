@@ -27,7 +27,7 @@ func flash() suite {
 	spill := subject{name: "spill", profile: "telemetry", writer: "buffer: {strategy: spill}"}
 	modes := []subject{always, interval, spill}
 	const healthy, outage = "Disk writes while MongoDB is up", "Disk writes while MongoDB is away"
-	return suite{name: "flash", runs: 1, cases: []benchCase{
+	return suite{name: "flash", runs: 1, mounts: true, cases: []benchCase{
 		{name: "flash-10", table: healthy, subjects: modes, together: true, run: wear(10, 30*time.Second, false)},
 		{name: "flash-1000", table: healthy, subjects: modes, together: true, run: wear(1000, 21*time.Second, false)},
 		{name: "flash-50000", table: healthy, subjects: modes, run: wear(50_000, 6*time.Second, false)},
@@ -45,7 +45,7 @@ func flash() suite {
 func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 	return func(t *trial) {
 		w := workload{writer: "drain: {shutdown-timeout-ms: 1}"}
-		s, r, disk := t.site(w), newReadings(w, ""), t.mountImage()
+		s, r, disk := t.site(w), newReadings(w, ""), rig.NewDisk(t, 1<<30).Dir
 		daemon := t.daemon(w, s)
 		daemon.StateDir = filepath.Join(disk, "state")
 		if t.configure(daemon, w, s); outage {
@@ -78,17 +78,6 @@ func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 		}
 		t.verify(r, 0, 1)
 	}
-}
-
-// mountImage mounts a new ext4 file system on a loop device, which needs root.
-func (t *trial) mountImage() string {
-	image, dir := rig.WriteFile(t, t.TempDir(), "image", ""), t.TempDir()
-	rig.Check(t, os.Truncate(image, 1<<30))
-	// Tables that were initialised lazily would count as the daemon's writes.
-	rig.Run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
-	rig.Run(t, "mount", "-o", "loop", image, dir)
-	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
-	return dir
 }
 
 // written syncs the file system at dir and returns the bytes that its device has taken.

@@ -28,7 +28,7 @@ func live() suite {
 	const routing = "Routing past filters that do not match"
 	return suite{name: "live", runs: 3, cases: []benchCase{
 		{name: "sse-fanout", table: "200 SSE clients, 1,000 events a second", subjects: both, guests: []subject{durable}, run: fanOut},
-		{name: "rest", table: "GET /mqtt, signed in, against a constant", subjects: both, run: lastValues},
+		{name: "rest", table: "GET /mqtt, signed in, against a constant", subjects: both, guests: []subject{durable}, run: lastValues},
 		{name: "idle-streams", table: "5,000 idle streams", subjects: both, once: true, run: idleStreams},
 		{name: "filters-1", table: routing, subjects: own, run: workload{messages: 150_000, beside: bystanders(1)}.drain},
 		{name: "filters-2000", table: routing, subjects: own, run: workload{messages: 150_000, beside: bystanders(2000)}.drain},

@@ -33,7 +33,7 @@ var (
 	telegrafDisk   = subject{name: "telegraf-disk", program: "telegraf", buffer: "disk", fewer: 20}
 	bentoMemory    = subject{name: "bento-memory", program: "bento", buffer: "memory", fewer: 5}
 	bentoSQLite    = subject{name: "bento-sqlite", program: "bento", buffer: "sqlite", fewer: 5}
-	nodeRED        = subject{name: "node-red", program: "node-red", fewer: 2}
+	nodeRED        = subject{name: "node-red", program: "node-red"} // it needs many to warm up
 	peers          = []subject{telegrafMemory, telegrafDisk, bentoMemory, bentoSQLite, nodeRED}
 
 	nginx = subject{name: "nginx", program: "nginx"}

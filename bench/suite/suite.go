@@ -39,6 +39,8 @@ type suite struct {
 	runs  int
 	cases []benchCase
 	goals []report.Goal
+	// mounts says that the suite makes a file system of its own, which needs root.
+	mounts bool
 }
 
 type benchCase struct {
@@ -122,6 +124,9 @@ func plan(o Options) (chosen []suite, absent []string, err error) {
 func Run(scope *rig.Scope, o Options, r *report.Report) {
 	chosen, absent, err := plan(o)
 	rig.Check(scope, err)
+	if slices.ContainsFunc(chosen, func(s suite) bool { return s.mounts && len(s.cases) > 0 }) {
+		rig.Check(scope, rig.PrivateMounts())
+	}
 	r.Setup = describe(scope, o.Binary, chosen, absent)
 	b := &bench{Options: o, mongo: rig.StartMongo(scope, "--wiredTigerCacheSizeGB", "1")}
 
