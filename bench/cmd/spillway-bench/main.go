@@ -30,12 +30,15 @@ func main() {
 		fmt.Fprintln(os.Stderr, "Usage: spillway-bench [flags] [suite or case ...]\n\nThe default is the suite headline. Names may be patterns, such as 'json-*'.")
 		flag.PrintDefaults()
 	}
-	flag.Parse()
+	for flag.Parse(); flag.NArg() > 0; { // flags may follow names
+		o.Names = append(o.Names, flag.Arg(0))
+		_ = flag.CommandLine.Parse(flag.Args()[1:]) // exits on an error
+	}
 	if *list {
 		fmt.Print(suite.List())
 		return
 	}
-	if o.Names = flag.Args(); len(o.Names) == 0 {
+	if len(o.Names) == 0 {
 		o.Names = []string{"headline"}
 	}
 	o.Subjects = strings.FieldsFunc(*subjects, func(r rune) bool { return r == ',' })
