@@ -93,6 +93,7 @@ func recovery(perSecond int) func(*trial) {
 		t.recordMB("log MB", logged)
 		t.record("empty in s", end.Sub(launch).Seconds())
 		saveProfile()
+		d.Stop()
 		t.verify(old, 0, 1)
 		t.verify(fresh, 1, 2)
 	}

@@ -35,8 +35,7 @@ func (w workload) drain(t *trial) {
 	s := t.site(w)
 	p, d := t.prepare(w, s)
 	t.subscribe(p, w, s)
-	p.Signal(syscall.SIGTERM)
-	p.Wait()
+	terminate(p)
 	r, n, sinks := newReadings(w, ""), t.subject.portion(t.scaled(w.messages), w), len(w.sinks())
 	t.send(s.broker, r, n, flatOut)
 
@@ -74,6 +73,7 @@ func (w workload) drain(t *trial) {
 		t.record(lostFigure, 0)
 		return
 	}
+	terminate(p)
 	found := t.audit(r, 0, sinks)
 	if found.Stored == 0 {
 		t.Fatalf("no document is a reading: %v", found)
@@ -94,6 +94,12 @@ func (t *trial) prepare(w workload, s site) (*rig.Process, *rig.Daemon) {
 func (t *trial) subscribe(p *rig.Process, w workload, s site) {
 	p.Launch()
 	p.Await("its subscriptions", func() bool { return len(s.broker.Subscriptions()) >= len(w.sinks()) })
+}
+
+// terminate stops a subject in good order, whatever its exit status.
+func terminate(p *rig.Process) {
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
 }
 
 // hinder slows the subject's next start from outside, as the workload asks.

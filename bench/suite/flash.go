@@ -55,7 +55,8 @@ func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 		daemon.AwaitReady()
 
 		n := t.scaled(perSecond * int(d.Seconds()))
-		written, fsyncs, logged, start := t.written(disk), daemon.Metric(fsyncMetric), diskUse(disk), time.Now()
+		logged := diskUse(disk) // first, since reading a directory writes its access time
+		written, fsyncs, start := t.written(disk), daemon.Metric(fsyncMetric), time.Now()
 		t.send(s.broker, r, n, perSecond)
 		daemon.AwaitMetric("mqtt_buffer_accepted", n)
 		elapsed := time.Since(start)
@@ -76,6 +77,7 @@ func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 			daemon.Start()
 			t.awaitStored(1, n)
 		}
+		daemon.Stop()
 		t.verify(r, 0, 1)
 	}
 }

@@ -68,5 +68,6 @@ func idle(t *trial) {
 	time.Sleep(t.scaledTime(20 * time.Second))
 	t.recordMB(rssFigure, p.RSS())
 	t.record(idleCPUFigure, 100*used().Seconds()/time.Since(start).Seconds())
+	terminate(p)
 	t.verify(r, 0, 1)
 }

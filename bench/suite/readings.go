@@ -118,7 +118,8 @@ func (t *trial) audit(r *readings, from, to int) ledger.Report {
 	return audit.Report()
 }
 
-// verify fails the run unless every reading is stored once, intact.
+// verify fails the run unless every reading is stored once, intact. No write may be
+// under way, for MongoDB counts a document a moment before it shows it.
 func (t *trial) verify(r *readings, from, to int) {
 	if found := t.audit(r, from, to); !found.Exact() {
 		t.Fatalf("the documents disagree with the ledger: %v", found)

@@ -20,13 +20,7 @@ var gauges = []struct {
 	read  func(*trial, *rig.Daemon) float64
 }{
 	{rssFigure, 1.2, func(_ *trial, d *rig.Daemon) float64 { return float64(d.RSS()) / megabyte }},
-	{"goroutines", 1.1, func(t *trial, d *rig.Daemon) (n float64) {
-		page, err := pprof(d, "goroutine?debug=1")
-		rig.Check(t, err)
-		_, err = fmt.Sscanf(page, "goroutine profile: total %g", &n)
-		rig.Check(t, err)
-		return n
-	}},
+	{"goroutines", 1.1, func(_ *trial, d *rig.Daemon) float64 { return d.Metric("go_goroutines") }},
 	{"descriptors", 1.1, func(t *trial, d *rig.Daemon) float64 {
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.PID()))
 		rig.Check(t, err)

@@ -104,7 +104,7 @@ func (t *trial) profile(d *rig.Daemon) (save func()) {
 	}
 	var cpu string
 	wait := t.background(func(context.Context) (err error) {
-		cpu, err = pprof(d, fmt.Sprintf("profile?seconds=%.0f", t.Profile.Seconds()))
+		cpu, err = pprof(d, fmt.Sprintf("profile?seconds=%g", t.Profile.Seconds()))
 		return err
 	})
 	return func() {

@@ -22,7 +22,7 @@ func main() {
 	flag.StringVar(&o.Out, "out", "bench-results", "the `directory` for the table, JSON, chart and profiles")
 	flag.IntVar(&o.Runs, "runs", 0, "runs of each case (default: the suite's own)")
 	flag.Float64Var(&o.Scale, "scale", 1, "multiply message counts and durations by this `factor`")
-	flag.DurationVar(&o.Profile, "profile", 0, "save a CPU profile of the daemon's first `seconds` of each run, such as 3s")
+	flag.DurationVar(&o.Profile, "profile", 0, "save a CPU profile of the daemon for this `time` in each run, such as 2s")
 	subjects := flag.String("subjects", "", "only these subjects: a comma-separated `list` of names or patterns")
 	peers := flag.String("peers", "", "look for programs in these `directories`, separated by colons, before PATH")
 	list := flag.Bool("list", false, "list the suites and their cases")
@@ -45,8 +45,8 @@ func main() {
 
 	r := &report.Report{Started: time.Now(), Command: "spillway-bench " + arguments(o.Names)}
 	rig.Main(func(s *rig.Scope) {
-		if !(o.Scale > 0 && o.Scale <= 1000) || o.Runs < 0 || o.Profile != 0 && o.Profile < time.Second {
-			s.Fatalf("-scale must be above 0 and at most 1000, -runs not negative, and -profile at least 1s")
+		if !(o.Scale > 0 && o.Scale <= 1000) || o.Runs < 0 || o.Profile < 0 {
+			s.Fatalf("-scale must be above 0 and at most 1000, and -runs and -profile not negative")
 		}
 		if *peers != "" {
 			rig.Check(s, os.Setenv("PATH", *peers+string(filepath.ListSeparator)+os.Getenv("PATH")))
