@@ -73,7 +73,7 @@ func openStream(addr, filter string) (*httpConn, *http.Response, error) {
 
 // follow streams a filter until the run ends, and calls onData with each event's data.
 func (t *trial) follow(addr, filter string, onData func([]byte)) {
-	c, resp, err := openStream(addr, filter) //nolint:bodyclose // with its connection
+	c, resp, err := openStream(addr, filter)
 	rig.Check(t, err)
 	t.background(func(context.Context) error {
 		lines := bufio.NewScanner(resp.Body)
