@@ -17,6 +17,8 @@ type Goal struct {
 	// Times makes the bound a multiple of the largest of these figures that were
 	// measured. Their empty fields are those of Ref.
 	Times []Ref
+	// Optional leaves the goal out unless it was measured.
+	Optional bool
 }
 
 // Verdict is a goal, judged.
@@ -37,8 +39,11 @@ const (
 func (r *Report) Judge(goals []Goal) {
 	r.Verdicts = nil
 	for _, g := range goals {
-		if r.find(g.Case, g.Subject) != nil {
-			r.Verdicts = append(r.Verdicts, r.judge(g))
+		if r.find(g.Case, g.Subject) == nil {
+			continue
+		}
+		if v := r.judge(g); v.Result != NotMeasured || !g.Optional {
+			r.Verdicts = append(r.Verdicts, v)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func TestGoals(t *testing.T) {
 		{Goal{Ref: Ref{"drain", "broken", "msg/s"}, AtLeast: 1}, Missed},
 	} {
 		r := sample()
-		r.Judge([]Goal{c.goal, {Ref: Ref{"did not run", "ours", "msg/s"}}})
+		r.Judge([]Goal{c.goal, {Ref: Ref{"did not run", "ours", "msg/s"}}, {Ref: Ref{"drain", "ours", "absent"}, Optional: true}})
 		if len(r.Verdicts) != 1 || r.Verdicts[0].Result != c.want {
 			t.Errorf("%v: got %v, want only %q", c.goal, r.Verdicts, c.want)
 		}

@@ -108,7 +108,7 @@ func export(t *trial) {
 	rig.Check(t, err)
 	defer func() { _ = file.Close() }()
 	cmd := exec.Command(t.Binary, "wal", "export", "--config", d.ConfigFile)
-	cmd.Stdout = file
+	cmd.Stdout, cmd.Stderr = file, t.Progress
 	start := time.Now()
 	rig.Check(t, cmd.Run())
 	t.record(rateFigure, float64(r.Len())/time.Since(start).Seconds())

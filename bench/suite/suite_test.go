@@ -17,7 +17,7 @@ import (
 // TestSmoke runs a case of each kind that needs no root and no peer. It judges no speed.
 func TestSmoke(t *testing.T) {
 	o := Options{
-		Names:    []string{"drain", "json-2KB", "with-map", "sse-fanout", "rest", "backlog-busy", "gateways-3"},
+		Names:    []string{"drain", "json-2KB", "with-map", "sse-fanout", "rest", "backlog-busy", "wal-export", "gateways-3"},
 		Subjects: []string{"durable", "direct-insert", "shared"},
 		Runs:     1, Scale: 0.005, Binary: rig.Build(t), Out: t.TempDir(), Progress: io.Discard,
 	}

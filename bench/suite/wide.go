@@ -27,6 +27,11 @@ func wide() suite {
 	add := func(table, name string, w workload, guests ...subject) {
 		w.messages = cmp.Or(w.messages, 150_000)
 		s.cases = append(s.cases, benchCase{name: name, table: table, subjects: profiles, guests: guests, run: w.drain})
+		for _, p := range profiles {
+			if len(guests) > 0 {
+				s.goals = append(s.goals, report.Goal{Ref: ref(name, p, rateFigure), AtLeast: 2, Times: of(guests...), Optional: true})
+			}
+		}
 	}
 
 	table := "Other inputs"
