@@ -52,14 +52,14 @@ func (l *Log) segmentBytes() int64 { return min(max(l.cfg.MaxBytes/16, 1), maxSe
 func (l *Log) Append(e Entry, sync bool) (Position, error) {
 	l.diskMu.Lock()
 	defer l.diskMu.Unlock()
-	if l.frozen != nil {
-		return Position{}, l.frozen
-	}
-	if e.Count == 0 && bytes.Equal(e.State, l.state) {
+	if e.Count == 0 && bytes.Equal(e.State, l.state) { // the log says so already
 		if sync {
 			return l.end, l.flush()
 		}
 		return l.end, nil
+	}
+	if l.frozen != nil {
+		return Position{}, l.frozen
 	}
 	defer l.dropLargeScratch(len(e.Data))
 
@@ -248,14 +248,11 @@ func (l *Log) fail() {
 func (l *Log) Sync() error {
 	l.diskMu.Lock()
 	defer l.diskMu.Unlock()
-	if l.frozen != nil {
-		return nil
-	}
 	return l.flush()
 }
 
 func (l *Log) flush() error {
-	if !l.last.failed && l.last.synced == l.last.size {
+	if l.frozen != nil || !l.last.failed && l.last.synced == l.last.size {
 		return nil
 	}
 	if l.tail != nil {

@@ -125,6 +125,8 @@ func TestANewerLogIsLeftUntouched(t *testing.T) {
 		wantError(t, s.Refusal(), ErrNewer)
 		_, err := s.Append(entry(2, 3), true)
 		wantError(t, err, ErrNewer)
+		_, err = s.Append(Entry{}, true)
+		check(t, err)
 		wantRecords(t, s.deliver(10), nil)
 		check(t, s.Close())
 		before.wantUnchanged(t, s.cfg.Dir)

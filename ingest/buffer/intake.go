@@ -138,13 +138,16 @@ func (b *Buffer) putInMemory(batch ingest.Batch) (taken int, ok bool) {
 		b.noteWrite(subjectWrite, err)
 		taken = b.admit(batch.Messages)
 	}
+	if taken == 0 && len(batch.Messages) > 0 {
+		return 0, false
+	}
 	// The ids of a batch that is taken in part include some of messages that are
 	// not. Saving those would lose the messages; saving none risks only a copy.
 	b.state = b.state[:0]
 	if taken == len(batch.Messages) {
 		b.state = appendUnreleased(b.state, batch.Unreleased)
 	}
-	return taken, taken > 0 || len(batch.Messages) == 0
+	return taken, true
 }
 
 // admit adds messages to the back as the strategy says, and returns how many it dealt with.
