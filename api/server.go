@@ -13,6 +13,8 @@ package api
 import (
 	"context"
 	"crypto/tls"
+	"io"
+	"log"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -102,8 +104,7 @@ func New(cfg Config, mon *health.Monitor) (*Server, error) {
 	s.http = &fasthttp.Server{
 		Handler:                      s.handle,
 		ErrorHandler:                 refuseUnreadable,
-		Logger:                       quietLogger{mon.Log.Sugar()},
-		SecureErrorLogMessage:        true,
+		Logger:                       log.New(io.Discard, "", 0), // its lines quote bad headers, credentials included
 		Concurrency:                  maxConnections,
 		ReadBufferSize:               maxHeaderBytes,
 		MaxRequestBodySize:           maxBodyBytes,
@@ -172,8 +173,3 @@ func (s *Server) logPanic(cause any) {
 	s.panics.Inc()
 	s.mon.Log.Error("an HTTP handler panicked", zap.Any("cause", cause), zap.Stack("stack"))
 }
-
-// quietLogger keeps what any client can provoke out of the normal log.
-type quietLogger struct{ *zap.SugaredLogger }
-
-func (l quietLogger) Printf(format string, args ...any) { l.Debugf(format, args...) }

@@ -27,7 +27,7 @@ type stream struct {
 // takes lends the slices that events are taken into, so that an idle stream has none.
 var takes = sync.Pool{New: func() any { return new([]*live.Event) }}
 
-// start sends the response's header and leaves the stream running, or sends a refusal.
+// start leaves the stream running, or sends a refusal.
 func (st *stream) start(response *fasthttp.Response) {
 	response.SetConnectionClose()
 	if refused := st.server.streams.add(st); refused != nil {
@@ -42,15 +42,14 @@ func (st *stream) start(response *fasthttp.Response) {
 		response.Header.SetContentLength(-1)
 	}
 	_ = socket(st.conn).SetWriteBuffer(socketBytes)
-	st.write(response.Header.Header())
-	go st.watch()
+	go st.watch(response.Header.Header())
 }
 
 // stop makes the stream end soon. Any goroutine may call it.
 func (st *stream) stop() { _ = st.conn.SetReadDeadline(time.Unix(1, 0)) }
 
 // watch owns the stream from start to end.
-func (st *stream) watch() {
+func (st *stream) watch(header []byte) {
 	defer st.server.streams.remove(st)
 	stopped, sent := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -61,6 +60,7 @@ func (st *stream) watch() {
 				st.server.logPanic(cause)
 			}
 		}()
+		st.write(header)
 		st.send(stopped)
 	}()
 

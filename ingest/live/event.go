@@ -53,6 +53,7 @@ type Event struct {
 
 	shared   bool   // more than one listener will read it
 	refs     int32  // feeds that hold it
+	offset   int64  // how many bytes all feeds had taken before it
 	seq      uint64 // 0 unless it moves the listener's position
 	horizon  uint64 // of a Replay: where the live events start
 	encoding [2]atomic.Pointer[[]byte]
@@ -87,7 +88,7 @@ func (e *Event) maxEncoding() int {
 }
 
 // cost is the memory that the event occupies, with one encoding of the usual size.
-func (e *Event) cost() int64 { return int64(e.Message.Size() + e.maxEncoding()/2 + 64) }
+func (e *Event) cost() int64 { return int64(e.Message.Size() + e.maxEncoding()/2 + 80) }
 
 // AppendEncoded appends what encode appends. When several listeners read the
 // event it is encoded once for each form, which is 0 or 1.

@@ -58,7 +58,8 @@ type feeds struct {
 	idle        list.List // of *feed, the oldest first
 	filterBytes int
 	eventBytes  int64 // an event counts once, however many feeds hold it
-	untrimmed   int64
+	added       int64 // to eventBytes so far
+	trimmedAt   int64 // added, at the last trim
 	largest     int64 // event so far
 }
 
@@ -70,12 +71,12 @@ func (s *feeds) init() { s.byFilter = map[string]*feed{} }
 func (s *feeds) add(f *feed, e *Event) {
 	cost, added := e.cost(), int64(slotBytes)
 	if e.refs++; e.refs == 1 {
-		added += cost
+		added, e.offset = added+cost, s.added
 	}
 	f.events = append(f.events, e)
 	f.bytes += cost
 	s.eventBytes += added
-	s.untrimmed += added
+	s.added += added
 	s.largest = max(s.largest, cost)
 }
 
@@ -125,7 +126,7 @@ func (s *feeds) revive(f *feed) {
 // feed may keep, so a busy filter gives way before a quiet one loses anything.
 func (h *Hub) trim() {
 	s := &h.feeds
-	s.untrimmed = 0
+	s.trimmedAt = s.added
 	for _, f := range s.byFilter {
 		f.unread = f.end()
 	}
@@ -152,11 +153,13 @@ func (h *Hub) trim() {
 		}
 	}
 
-	// A message of any allowed size must outlast the next few, or nobody could read it.
+	// The newest two thirds are spared, however large a message among them: those are
+	// what healthy listeners are about to read.
 	limit := max(maxEventBytes, 3*s.largest)
+	recent := s.added - limit/3*2
 	for share := limit; s.eventBytes > limit; share /= 2 {
 		for _, f := range s.byFilter {
-			for f.bytes > share && s.eventBytes > limit {
+			for f.bytes > share && s.eventBytes > limit && f.events[0].offset < recent {
 				s.dropOldest(f)
 			}
 		}

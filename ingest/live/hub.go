@@ -160,7 +160,7 @@ func (h *Hub) add(f *feed, e *Event) {
 		h.pacer.enqueue(l, h.seq)
 	}
 	clear(f.waiting)
-	if h.feeds.untrimmed >= trimEvery {
+	if h.feeds.added-h.feeds.trimmedAt >= trimEvery {
 		h.trim()
 	}
 }

@@ -84,7 +84,7 @@ func (h *Hub) Subscribe(r Request) (*Listener, error) {
 	if r.Resume != nil {
 		l.resume(*r.Resume)
 	}
-	if r.Replay {
+	if r.Replay && l.start.seq < l.start.horizon {
 		l.replay = &walk{after: l.start.seq, until: l.start.horizon}
 	} else {
 		l.start.seq = l.start.horizon
