@@ -34,7 +34,27 @@ func backlog() suite {
 			report.Goal{Ref: ref(c.name, durable, rateFigure), AtLeast: 0.9, Times: []report.Ref{ref("backlog-quiet", direct, "")}},
 		)
 	}
+	s.cases = append(s.cases, benchCase{
+		name: "backlog-memory", table: "Memory for each waiting reading", subjects: []subject{telemetry}, once: true, run: memoryBacklog,
+	})
 	return s
+}
+
+// memoryBacklog holds readings in the daemon's buffer, and then as many in the broker's queue.
+func memoryBacklog(t *trial) {
+	w := workload{writer: "buffer: {capacity: 1000000000, max-bytes: 1GB}, drain: {shutdown-timeout-ms: 1}"}
+	s, r, n := t.site(w), newReadings(w, ""), t.scaled(200_000)
+	d := t.daemon(w, t.withoutMongo(s))
+	d.Start()
+	d.AwaitReady()
+	daemonBefore, brokerBefore := d.RSS(), s.broker.RSS()
+	t.send(s.broker, r, n, flatOut)
+	d.AwaitMetric("mqtt_buffer_size", n)
+	t.record("counted bytes", d.Metric("mqtt_buffer_bytes")/float64(n))
+	t.record("resident bytes", float64(d.PeakRSS()-daemonBefore)/float64(n))
+	d.Stop()
+	t.send(s.broker, r, n, flatOut)
+	t.record("bytes in Mosquitto", float64(s.broker.RSS()-brokerBefore)/float64(n))
 }
 
 // outage starts the daemon with MongoDB away, and gives it readings.
