@@ -41,7 +41,7 @@ func (st *stream) start(response *fasthttp.Response) {
 	if st.chunked {
 		response.Header.SetContentLength(-1)
 	}
-	_ = socket(st.conn).SetWriteBuffer(socketBytes)
+	st.limitUnsent()
 	go st.watch(response.Header.Header())
 }
 

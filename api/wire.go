@@ -5,15 +5,16 @@ import (
 	"time"
 
 	"github.com/valyala/bytebufferpool"
+	"golang.org/x/sys/unix"
 )
 
 const (
 	// flushBytes is how much a wire gathers before it writes, and how much of a large
 	// event must leave within its timeout.
 	flushBytes = 64 << 10
-	// socketBytes is the kernel's send buffer. Left alone it grows to megabytes, all
-	// of it events that a slow client would rather skip.
-	socketBytes = 256 << 10
+	// unsentBytes is how much the kernel may hold back for a client. Left alone that
+	// grows to megabytes, all of it events that a slow client would rather skip.
+	unsentBytes = 32 << 10
 	// chunkHead is a chunk's size, filled in later. Its digits suffice for any flush.
 	chunkHead = "000000\r\n"
 )
@@ -26,6 +27,15 @@ type wire struct {
 	timeout time.Duration
 	pending *bytebufferpool.ByteBuffer
 	err     error
+}
+
+// limitUnsent applies unsentBytes. Unlike a small send buffer, it does not slow a long link.
+func (w *wire) limitUnsent() {
+	if raw, err := socket(w.conn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
+		})
+	}
 }
 
 // buffer returns what is to be sent, for the caller to append to and hand to gather.

@@ -13,7 +13,7 @@ import (
 
 // takeBytes is about the most that one Take returns, and so what a listener that
 // is stuck keeps in memory on its own.
-const takeBytes = 32 << 10
+const takeBytes = 16 << 10
 
 // ErrTooManyFilters is the refusal of a listener whose filters the hub has no room for.
 var ErrTooManyFilters = errors.New("too many distinct topic filters are in use")
