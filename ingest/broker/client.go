@@ -81,7 +81,7 @@ type Client struct {
 	version       atomic.Int32 // of the current connection; 0 while there is none
 }
 
-type counters struct{ connects, sessionsLost, resent, oversize, malformed, abandoned *metrics.Counter }
+type counters struct{ connects, sessionsLost, resent, surplus, oversize, malformed, abandoned *metrics.Counter }
 
 // Status is the state of one connection.
 type Status struct {
@@ -103,6 +103,7 @@ func New(cfg Config, handler Handler, mon *health.Monitor) *Client {
 			connects:     mon.Metrics.GetOrCreateCounter("spillway_broker_connects_total"),
 			sessionsLost: mon.Metrics.GetOrCreateCounter("spillway_broker_sessions_lost_total"),
 			resent:       mon.Metrics.GetOrCreateCounter("spillway_broker_qos2_resent_total"),
+			surplus:      mon.Metrics.GetOrCreateCounter("spillway_broker_surplus_copies_total"),
 			oversize:     mon.Metrics.GetOrCreateCounter("spillway_broker_oversize_total"),
 			malformed:    mon.Metrics.GetOrCreateCounter("spillway_broker_malformed_total"),
 			abandoned:    mon.Metrics.GetOrCreateCounter("spillway_broker_abandoned_total"),
@@ -209,7 +210,7 @@ func (c *Client) Run(ctx context.Context) {
 
 func (c *Client) converse(ctx context.Context, l *link) error {
 	c.counters.connects.Inc()
-	if c.subscriptions.connected(l.welcome.sessionPresent) && !c.options.CleanSession {
+	if c.subscriptions.connected(l.welcome) && !c.options.CleanSession {
 		c.counters.sessionsLost.Inc()
 		c.mon.RaiseFor("broker-session", time.Hour, sessionLost)
 	}

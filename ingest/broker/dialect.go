@@ -17,7 +17,7 @@ type dialect interface {
 	version() int
 	connect(o *Options) []byte
 	connack(body []byte) (welcome, error)
-	subscribe(id uint16, sub topic.Subscription) []byte
+	subscribe(id uint16, sub topic.Subscription, marked bool) []byte
 	unsubscribe(id uint16, filter string) []byte
 }
 
@@ -25,6 +25,7 @@ type dialect interface {
 type welcome struct {
 	sessionPresent bool
 	keepAlive      *uint16 // set if the broker overrides ours
+	identifiers    bool    // subscriptions may have one
 }
 
 type mqtt5 struct{}
@@ -73,11 +74,16 @@ func (mqtt5) connack(body []byte) (welcome, error) {
 	if err != nil {
 		return welcome{}, fmt.Errorf("%w: CONNACK: %w", errMalformed, err)
 	}
-	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive}, nil
+	available := ack.Properties.SubIDAvailable
+	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive, identifiers: available == nil || *available == 1}, nil
 }
 
-func (mqtt5) subscribe(id uint16, sub topic.Subscription) []byte {
-	return encode5(&v5.Subscribe{PacketID: id, Subscriptions: []v5.SubOptions{{Topic: sub.Filter, QoS: sub.QoS}}})
+func (mqtt5) subscribe(id uint16, sub topic.Subscription, marked bool) []byte {
+	p := v5.Subscribe{PacketID: id, Subscriptions: []v5.SubOptions{{Topic: sub.Filter, QoS: sub.QoS}}}
+	if marked {
+		p.Properties = &v5.Properties{SubscriptionIdentifier: new(identifier(sub.Filter))}
+	}
+	return encode5(&p)
 }
 
 func (mqtt5) unsubscribe(id uint16, filter string) []byte {
@@ -123,7 +129,7 @@ func (mqtt311) connack(body []byte) (welcome, error) {
 	}
 }
 
-func (mqtt311) subscribe(id uint16, sub topic.Subscription) []byte {
+func (mqtt311) subscribe(id uint16, sub topic.Subscription, _ bool) []byte {
 	return encode311(&v3.SubscribePacket{
 		FixedHeader: v3.FixedHeader{MessageType: v3.Subscribe, Qos: 1},
 		MessageID:   id, Topics: []string{sub.Filter}, Qoss: []byte{sub.QoS},

@@ -106,11 +106,19 @@ func (s *session) decode(group []packet, now time.Time) (batch ingest.Batch, err
 	return batch, err
 }
 
-// admit appends the message of a PUBLISH, unless it is an echo of a change of filters.
+// admit appends the message of a PUBLISH, unless it is a second copy.
 func (s *session) admit(messages []ingest.Message, p *packet, now time.Time) []ingest.Message {
 	m, intact := p.message()
 	if !intact {
 		s.counters.malformed.Inc()
+	}
+	if marks := s.subscriptions.marks; marks != nil && m.Oversize == 0 && marks.surplus(&m, p.body[p.topicLen:][:p.properties]) {
+		s.counters.surplus.Inc()
+		if now.Sub(s.surplusNamed) > time.Minute {
+			s.surplusNamed = now
+			s.mon.RaiseFor("broker-inherited", time.Hour, inheritedFilters)
+		}
+		return messages
 	}
 	if !s.subscriptions.admit(&m) {
 		return messages

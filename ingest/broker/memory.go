@@ -29,6 +29,8 @@ type remembered struct {
 	Subscribed []string `json:"subscribed"`
 	// Replayed are the sink filters whose retained values this session has had.
 	Replayed []string `json:"replayed"`
+	// Inherited says that the session was there before us, with filters unknown to us.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // memory is what the storage connection knows of its session between runs, since
@@ -62,11 +64,15 @@ func loadMemory(dir, clientID string, sinks []topic.Subscription, mon *health.Mo
 	return m
 }
 
-// reset starts a new session, and reports whether there was an earlier one.
-func (m *memory) reset() bool {
-	had := len(m.Subscribed) > 0
-	m.Subscribed, m.Replayed, m.fresh = nil, nil, topic.NewSet(m.sinks)
-	return had
+// connected reports whether the broker has forgotten a session of ours.
+func (m *memory) connected(sessionPresent bool) (forgotten bool) {
+	known := len(m.Subscribed) > 0
+	if sessionPresent {
+		m.Inherited = m.Inherited || !known
+		return false
+	}
+	m.Subscribed, m.Replayed, m.Inherited, m.fresh = nil, nil, false, topic.NewSet(m.sinks)
+	return known
 }
 
 // subscribing records filters before they are sent, so that no crash leaves one

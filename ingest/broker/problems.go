@@ -80,6 +80,12 @@ var (
 		Remedy:  "Turn on persistence in the broker, with a short autosave interval, and check mqtt-client.session-expiry-seconds.",
 		Notice:  true,
 	}
+	inheritedFilters = health.Problem{
+		Code:    "broker-inherited-filters",
+		Message: "the broker's session holds another program's filters; their copies are skipped, but they fill the broker's queue",
+		Remedy:  "When nothing is being published, start once with mqtt-client.clean-session: true.",
+		Notice:  true,
+	}
 	gaveUp = health.Problem{
 		Code:    "broker-reconnect-off",
 		Message: "the connection to the broker is lost, and reconnecting is switched off",

@@ -35,14 +35,15 @@ type session struct {
 	stalled atomic.Bool // reading stopped for longStall since the last audit
 
 	// These belong to serve.
-	pongs      uint32
-	answered   bool // at some time since the last audit, no ping was open
-	pacer      pacer
-	expected   int // packets in the inbox once the broker has refilled its window
-	replies    []reply
-	out        []byte
-	draft      idSet
-	unreleased []uint16
+	pongs        uint32
+	answered     bool // at some time since the last audit, no ping was open
+	surplusNamed time.Time
+	pacer        pacer
+	expected     int // packets in the inbox once the broker has refilled its window
+	replies      []reply
+	out          []byte
+	draft        idSet
+	unreleased   []uint16
 }
 
 // run returns why the connection ended. It says goodbye if ctx ended it.

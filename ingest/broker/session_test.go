@@ -266,5 +266,5 @@ func TestSessionFileVersion1(t *testing.T) {
 	}
 	s := start(t, Storage{Dir: dir, Sinks: sinks}, nil)
 	s.welcome(true)
-	s.expect(mqtt5{}.subscribe(1, sinks[0]), mqtt5{}.unsubscribe(2, "alarms/#"))
+	s.expect(mqtt5{}.subscribe(1, sinks[0], false), mqtt5{}.unsubscribe(2, "alarms/#"))
 }

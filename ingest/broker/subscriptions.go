@@ -49,6 +49,7 @@ type subscriptions struct {
 	// These belong to the session loop.
 	step   *step
 	lastID uint16
+	marks  *marks // nil unless the session is inherited
 }
 
 type step struct {
@@ -68,12 +69,19 @@ func (u *subscriptions) want(cover []topic.Subscription) {
 }
 
 // connected starts a connection, and reports whether the broker lost a session.
-func (u *subscriptions) connected(sessionPresent bool) (forgotten bool) {
+func (u *subscriptions) connected(w welcome) (forgotten bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.step, u.dirty = nil, true
-	maps.DeleteFunc(u.granted, func(_ string, g grant) bool { return !sessionPresent || g.code >= refusedFrom })
-	return u.memory != nil && !sessionPresent && u.memory.reset()
+	u.step, u.marks, u.dirty = nil, nil, true
+	maps.DeleteFunc(u.granted, func(_ string, g grant) bool { return !w.sessionPresent || g.code >= refusedFrom })
+	if u.memory == nil {
+		return false
+	}
+	forgotten = u.memory.connected(w.sessionPresent)
+	if u.memory.Inherited && w.identifiers {
+		u.marks = newMarks(u.wanted)
+	}
+	return forgotten
 }
 
 // retryRefused asks again, since the broker's ACL may have been mended.
@@ -117,7 +125,7 @@ func (u *subscriptions) advance(s *session) (err error) {
 			leaving = append(leaving, r.Subscription)
 			out = append(out, s.link.dialect.unsubscribe(u.lastID, r.Filter)...)
 		} else {
-			out = append(out, s.link.dialect.subscribe(u.lastID, r.Subscription)...)
+			out = append(out, s.link.dialect.subscribe(u.lastID, r.Subscription, u.marks != nil)...)
 		}
 	}
 	u.step.leaving = topic.NewSet(leaving)
