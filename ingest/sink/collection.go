@@ -115,6 +115,9 @@ func (c *collection) createSeries(ctx context.Context, link *mongodb.Link) (shap
 	if err := link.Change(ctx, c.Database, create, nil); err != nil && mongodb.Code(err) != mongodb.NamespaceExists {
 		return shape{}, err
 	}
+	// Once a series has a single date after 2038, MongoDB reads all of it for a range
+	// of time, unless there is this index. Without it looks are only slower.
+	_ = link.CreateIndex(ctx, c.Namespace, "spillway_time", bson.D{{Key: document.Timestamp, Value: 1}})
 	return c.list(ctx, link)
 }
 

@@ -27,7 +27,7 @@ const (
 // look, because a time series takes the same _id twice.
 func (w *Writer) insertMissing(ctx context.Context, b *batch, c *collection, timeField string) error {
 	stored := map[string]bool{}
-	for _, filter := range seriesFilters(b.docs, timeField) {
+	for _, filter := range seriesFilters(b.docs, timeField, b.encoder.Now) {
 		found, err := w.findIDs(ctx, c, filter, len(b.docs))
 		if err != nil {
 			return err
@@ -72,7 +72,7 @@ func (w *Writer) findIDs(ctx context.Context, c *collection, filter bson.D, most
 
 // seriesFilters returns filters that together find docs. Each has a short range of
 // time, which is what a time series is ordered by.
-func seriesFilters(docs []bsoncore.Document, timeField string) []bson.D {
+func seriesFilters(docs []bsoncore.Document, timeField string, serverTime time.Time) []bson.D {
 	type point struct {
 		millis int64
 		id     bson.RawValue
@@ -80,10 +80,11 @@ func seriesFilters(docs []bsoncore.Document, timeField string) []bson.D {
 	var points []point
 	var undated []bson.RawValue
 	for _, doc := range docs {
-		if _, unset := doc.Lookup(document.ClockUnset).BooleanOK(); unset {
-			undated = append(undated, rawID(doc)) // an earlier attempt may have given it the server's time
+		millis := doc.Lookup(timeField).DateTime()
+		if _, unset := doc.Lookup(document.ClockUnset).BooleanOK(); unset && millis == serverTime.UnixMilli() {
+			undated = append(undated, rawID(doc)) // an earlier attempt gave it another time
 		} else {
-			points = append(points, point{doc.Lookup(timeField).DateTime(), rawID(doc)})
+			points = append(points, point{millis, rawID(doc)})
 		}
 	}
 	slices.SortFunc(points, func(a, b point) int { return cmp.Compare(a.millis, b.millis) })

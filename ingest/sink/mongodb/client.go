@@ -8,7 +8,6 @@
 package mongodb
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,17 +33,23 @@ var (
 )
 
 // client is one generation of connections.
-type client struct{ topology *topology.Topology }
+type client struct {
+	topology *topology.Topology
+	alive    context.Context
+	hangUp   context.CancelFunc
+}
 
 // dial starts to connect. It calls changed whenever the driver learns something about a server.
 func dial(ctx context.Context, uri string, parsed *connstring.ConnString, changed func()) (*client, error) {
 	if strings.HasPrefix(uri, srvScheme) {
 		// The driver's own lookup cannot be cancelled, so find out first whether DNS answers.
-		if _, _, err := net.DefaultResolver.LookupSRV(ctx, cmp.Or(parsed.SRVServiceName, "mongodb"), "tcp", parsed.Hosts[0]); err != nil {
+		if _, _, err := net.DefaultResolver.LookupSRV(ctx, parsed.SRVServiceName, "tcp", parsed.Hosts[0]); err != nil {
 			return nil, err
 		}
 	}
-	opts := options.Client().SetAppName("spillway").ApplyURI(uri).SetDialer(abortiveDialer{}).
+	c := new(client)
+	c.alive, c.hangUp = context.WithCancel(context.Background())
+	opts := options.Client().SetAppName("spillway").ApplyURI(uri).SetDialer(dialer{c.alive}).
 		SetServerMonitor(&event.ServerMonitor{ServerDescriptionChanged: func(e *event.ServerDescriptionChangedEvent) {
 			if e.NewDescription.Kind != e.PreviousDescription.Kind {
 				changed()
@@ -57,17 +62,15 @@ func dial(ctx context.Context, uri string, parsed *connstring.ConnString, change
 	if err != nil {
 		return nil, err
 	}
-	t, err := topology.New(config)
-	if err != nil {
+	if c.topology, err = topology.New(config); err != nil {
 		return nil, err
 	}
-	return &client{t}, t.Connect()
+	return c, c.topology.Connect()
 }
 
 func (c *client) close() {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()                       // so that it does not wait for commands in flight
-	_ = c.topology.Disconnect(ctx) // it fails only if called twice
+	c.hangUp()
+	_ = c.topology.Disconnect(c.alive) // which has ended, so it waits for nothing; it fails only if called twice
 }
 
 // execute runs op on the primary.
@@ -128,14 +131,31 @@ func takesWrites(s description.Server) bool {
 		s.Kind == description.ServerKindMongos || s.Kind == description.ServerKindLoadBalancer
 }
 
-// abortiveDialer makes connections that discard unsent data when they close.
-// Otherwise the kernel could deliver an abandoned write long after its retry.
-type abortiveDialer struct{}
+// dialer makes connections that end with its context. Left to itself, the driver
+// may wait out a handshake with a silent server before it disconnects.
+type dialer struct{ alive context.Context }
 
-func (abortiveDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+func (d dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.alive, cancel)()
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
 	if tcp, ok := conn.(*net.TCPConn); ok {
+		// Discard unsent data on closing, or the kernel could deliver an abandoned write long after its retry.
 		_ = tcp.SetLinger(0) // it fails only on a dead connection, which its first use reports
 	}
-	return conn, err
+	return &connection{conn, context.AfterFunc(d.alive, func() { conn.Close() })}, nil
+}
+
+type connection struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c *connection) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }

@@ -65,7 +65,7 @@ func (l *Link) Query(ctx context.Context, database string, command bson.D) ([]bs
 func (l *Link) Find(ctx context.Context, ns Namespace, filter bson.D, limit int, more ...bson.E) ([]bson.Raw, error) {
 	return l.Query(ctx, ns.Database, append(bson.D{
 		{Key: "find", Value: ns.Collection}, {Key: "filter", Value: filter},
-		{Key: "limit", Value: limit}, {Key: "batchSize", Value: limit}, {Key: "singleBatch", Value: true},
+		{Key: "limit", Value: limit}, {Key: "batchSize", Value: limit + 1}, // a time series refuses singleBatch
 	}, more...))
 }
 

@@ -1,6 +1,7 @@
 package mongodb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -48,28 +49,33 @@ func ValidateURI(uri string) error {
 	return err
 }
 
+// srvOptions are those that the driver takes only with mongodb+srv. A prefix hides them from it.
+const srvOptions = `(?i)\bsrv(MaxHosts|ServiceName|AllowedHostsSuffix)=`
+
 // parseOffline parses uri as if it named its hosts itself, because the driver
 // resolves a mongodb+srv name while it parses.
 func parseOffline(uri string) (*connstring.ConnString, error) {
+	const form = "write mongodb://user:password@host:27017/?option=value, with any of : / ? # @ % in the password percent-encoded"
+	if strings.Count(uri, "@") > 1 { // the driver may take a part of the password for the host, which logs show
+		return nil, errors.New("it has more than one @; " + form)
+	}
 	rest, srv := strings.CutPrefix(uri, srvScheme)
 	if srv {
-		uri = "mongodb://" + rest
+		uri = "mongodb://" + regexp.MustCompile(srvOptions).ReplaceAllString(rest, "offline$0")
 	}
 	parsed, err := connstring.Parse(uri)
+	if err == nil && parsed.WNumberSet && parsed.WNumber == 0 {
+		return nil, errors.New("w=0 hides failed writes, so messages would be lost; remove it, or use w=1 or w=majority")
+	}
 	if err == nil {
-		if srv {
-			uri = regexp.MustCompile(`(?i)\bsrv(MaxHosts|ServiceName|AllowedHostsSuffix)=[^&;]*`).ReplaceAllString(uri, "")
-		}
-		if parsed.WNumberSet && parsed.WNumber == 0 {
-			return nil, errors.New("w=0 hides failed writes, so messages would be lost; remove it, or use w=1 or w=majority")
-		}
 		err = options.Client().ApplyURI(uri).Validate()
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%w; write mongodb://user:password@host:27017/?option=value, with any of : / ? # @ %% in the password percent-encoded", err)
+		return nil, fmt.Errorf("%w; %s", err, form)
 	case srv && (len(parsed.Hosts) > 1 || strings.Contains(parsed.Hosts[0], ":")):
 		return nil, errors.New("mongodb+srv takes one host name and no port")
 	}
+	parsed.SRVServiceName = cmp.Or(append(parsed.UnknownOptions["offlinesrvservicename"], "mongodb")...)
 	return parsed, nil
 }
