@@ -65,7 +65,7 @@ func TestShellsComplete(t *testing.T) {
 		wantIn(t, rig.Run(t, "fish", "--no-config", "-c", `source $argv[1]; complete -C "spillway $argv[2]"`,
 			share+"/fish/vendor_completions.d/spillway.fish", typed), want)
 		// zsh completes only at a terminal, so this prints what it would choose from.
-		wantIn(t, rig.Run(t, "zsh", "-fc", `_describe() { print -l ${(P)2} }; words=(spillway ${=1}); CURRENT=$#words; PREFIX=$words[-1]; . $0`,
+		wantIn(t, rig.Run(t, "zsh", "-fc", `_describe() { print -l -- ${(P)2} }; words=(spillway ${=1}); CURRENT=$#words; PREFIX=$words[-1]; . $0`,
 			share+"/zsh/vendor-completions/_spillway", typed), want+":")
 	}
 }

@@ -18,6 +18,8 @@ rm -rf "$dir"
 mkdir -p "$dir/tools"
 echo "Making a Debian $suite tree in $dir; this takes a few minutes, once."
 debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,rpm,make "$suite" "$dir/root" "$mirror" >"$dir/debootstrap.log"
+echo "127.0.0.1 localhost" >"$dir/root/etc/hosts"
+: >"$dir/root/etc/resolv.conf"
 cd "$dir/tools"
 apt-get download -qq systemd-container libsystemd-shared
 for deb in ./*.deb; do dpkg -x "$deb" .; done
