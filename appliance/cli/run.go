@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -45,6 +47,9 @@ func (*runCommand) Run(g *globals) error {
 	s.log = newLogger(g.stderr, cfg.Logging.Format, s.level)
 	if s.daemon, err = appliance.New(cfg, s.log); err == nil {
 		err = s.run(ctx, hangups)
+	}
+	if errors.Is(err, syscall.EROFS) {
+		err = fmt.Errorf("%w; under systemd, a state-dir outside %s needs ReadWritePaths= (systemctl edit spillway)", err, config.ServiceStateDir)
 	}
 	if err != nil {
 		s.log.Error(err.Error())

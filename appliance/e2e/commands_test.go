@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spillway-edge/spillway/bench/rig"
 )
@@ -136,4 +137,23 @@ func TestSecondSignalDoesNotInterruptTheSave(t *testing.T) {
 	g.mongoLink.Heal()
 	g.start()
 	g.wantStored(numbered(0, 10)...)
+}
+
+func TestOutageDoesNotFloodTheLog(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.set(`mqtt-client: {reconnect: {initial-delay-ms: 1, max-delay-ms: 2}}`)
+	link := g.linkBroker()
+	g.start()
+	g.mongoLink.Down()
+	g.publish("sensors/a", "1")
+	g.awaitProblem("mongo-refused")
+	link.Down()
+	g.awaitProblem("broker-refused")
+
+	// That is about a thousand attempts, as many as eight hours bring by default.
+	before := g.Log()
+	if rig.Poll(2*time.Second, func() bool { return strings.Count(g.Log(), "\n") > strings.Count(before, "\n")+3 }) {
+		t.Errorf("the log goes on:\n%s", strings.TrimPrefix(g.Log(), before))
+	}
 }

@@ -89,6 +89,21 @@ func TestCommandsReadTheEnvironmentFileAsSystemdDoes(t *testing.T) {
 	}
 }
 
+func TestWideningTheSandboxAsTheDocsSay(t *testing.T) {
+	t.Parallel()
+	m := boot(t, "--private-network")
+	m.run(installDeb + "; install -d -o spillway -g spillway -m 750 /data/spillway")
+	m.write(configFile, "{state-dir: /data/spillway, http-listener: {port: 80}}")
+	m.try("systemctl start spillway")
+	m.await("journalctl -u spillway -p err", "needs ReadWritePaths=")
+
+	page, err := os.ReadFile("../../docs/operating.md")
+	rig.Check(t, err)
+	m.write("/etc/systemd/system/spillway.service.d/test.conf", string(regexp.MustCompile("(?s)```ini\n(.*?)```").FindSubmatch(page)[1]))
+	m.run("systemctl daemon-reload; systemctl restart spillway")
+	m.await("spillway status", "gateway ")
+}
+
 func TestWatchdogRestartsAFrozenDaemonOnly(t *testing.T) {
 	t.Parallel()
 	const watchdog = 5 * time.Second

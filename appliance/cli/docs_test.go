@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -62,4 +63,32 @@ func TestShippedConfigurationPassesCheckWithItsExamplesOffAndOn(t *testing.T) {
 	checkExample(t, rig.Certs{}, string(shipped))
 	uncommented := regexp.MustCompile(`(?m)^( *)#(\S)`).ReplaceAllString(string(shipped), "$1$2")
 	checkExample(t, rig.Certs{}, uncommented)
+}
+
+// problemCode finds codes where they are written: in a Problem, or passed to a
+// helper that makes one and may put "broker-" or "mongo-" in front.
+var problemCode = regexp.MustCompile(`(?:Problem\{\s*Code: +|Code = |\b(?:problem|notice)\([^"\n]*)"([a-z0-9-]*[a-z0-9])"|add\("(config-[a-z0-9-]+)"`)
+
+func TestTroubleshootingListsEveryProblemCode(t *testing.T) {
+	page, err := os.ReadFile("../../docs/operating.md")
+	rig.Check(t, err)
+	found := 0
+	for _, dir := range []string{"api", "appliance", "ingest"} {
+		rig.Check(t, filepath.WalkDir("../../"+dir, func(path string, _ fs.DirEntry, err error) error {
+			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+				return err
+			}
+			source, err := os.ReadFile(path)
+			for _, match := range problemCode.FindAllStringSubmatch(string(source), -1) {
+				found++
+				if code := match[1] + match[2]; !regexp.MustCompile("`(broker-|mongo-)?" + code + "`").Match(page) {
+					t.Errorf("docs/operating.md lacks the problem %s of %s", code, path)
+				}
+			}
+			return err
+		}))
+	}
+	if found == 0 {
+		t.Error("found no code")
+	}
 }
