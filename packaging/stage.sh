@@ -24,7 +24,7 @@ gzip -9nf "$top/share/man/man1/spillway.1"
 doc=$top/share/doc/spillway
 mkdir -p "$doc"
 install -m 644 packaging/debian/copyright "$doc"
-for page in docs/*.md; do gzip -9n <"$page" >"$doc/$(basename "$page").gz"; done
+for page in docs/*.md; do gzip -9nc "$page" >"$doc/$(basename "$page").gz"; done
 
 # The licences of the modules in the binary ask that their notices go with it.
 {

@@ -31,7 +31,7 @@ type commands struct {
 // globals are what every command has.
 type globals struct {
 	Config  string `short:"c" placeholder:"FILE" default:"${config}" help:"The configuration file (${config})."`
-	EnvFile string `placeholder:"FILE" default:"${env}" help:"Variables for the configuration, in systemd's EnvironmentFile format (${env})."`
+	EnvFile string `placeholder:"FILE" default:"${env_file}" help:"Variables for the configuration, in systemd's EnvironmentFile format (${env_file})."`
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -75,7 +75,7 @@ func newParser(all *commands, options ...kong.Option) *kong.Kong {
 		kong.Name("spillway"),
 		kong.Description(description),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
-		kong.Vars{"config": config.DefaultFile, "env": config.DefaultEnvFile},
+		kong.Vars{"config": config.DefaultFile, "env_file": config.DefaultEnvFile},
 	)...)
 }
 

@@ -20,6 +20,7 @@ func TestHelpAndUsage(t *testing.T) {
 		status               int
 	}{
 		{"", "Commands:", "", 0},
+		{"--help", config.DefaultEnvFile, "", 0},
 		{"help check", "--connect", "", 0},
 		{"user --help", "--role=ROLE", "", 0},
 		{"--version", "spillway dev (go", "", 0},

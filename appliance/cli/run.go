@@ -90,9 +90,8 @@ func (s *service) run(ctx context.Context, hangups <-chan os.Signal) error {
 // full buffer to slow flash, and a minute for the connections.
 func stopTime(cfg *config.Config) time.Duration {
 	const savedPerSecond = setting.MB
-	const longestSave = 24 * time.Hour / time.Second
-	save := min(time.Duration(cfg.Writer.Buffer.MaxBytes/savedPerSecond), longestSave) * time.Second
-	return cfg.Writer.Drain.ShutdownTimeout.Duration() + save + time.Minute
+	save := setting.Seconds(cfg.Writer.Buffer.MaxBytes / savedPerSecond)
+	return cfg.Writer.Drain.ShutdownTimeout.Duration() + save.Duration() + time.Minute
 }
 
 func (s *service) reloadOn(ctx context.Context, hangups <-chan os.Signal) {

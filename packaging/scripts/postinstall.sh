@@ -1,11 +1,10 @@
 #!/bin/sh
-# dpkg passes "configure" and, on an upgrade, the old version. rpm passes how many
+# After an installation or upgrade dpkg passes "configure", and rpm how many
 # versions are installed.
 set -e
 
-case "$1:$2" in
-configure: | 1:) first=true ;;
-configure:* | [2-9]:) first=false ;;
+case "$1" in
+configure | [1-9]) ;;
 *) exit 0 ;;
 esac
 
@@ -24,7 +23,7 @@ if $running; then
 	else
 		echo "Spillway was not restarted, and the old version still runs. Correct the above, then: systemctl restart spillway" >&2
 	fi
-elif $first; then
+elif ! systemctl is-enabled --quiet spillway.service 2>/dev/null; then
 	echo "Spillway is installed. Edit /etc/spillway/spillway.yaml, then:"
 	echo "  spillway check --connect"
 	echo "  systemctl enable --now spillway"
