@@ -42,7 +42,7 @@ func TestATailCutAtAnyByte(t *testing.T) {
 	paths := segmentFiles(t, log.restore(t).Dir)
 	name := filepath.Base(paths[len(paths)-1])
 	whole := log[name]
-	for size := range len(whole) {
+	for size := range whole {
 		intact := without(t, whole, name, func(f span) bool { return f.to > size })
 		// What follows the cut: nothing, zeros, or garbage with a marker.
 		filler := [][]byte{nil, make([]byte, 200), []byte("\xff\xff\xff\xf5SW\x01\xff\xff\xff\x7fgarbage")}[size%3]

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	tidwall "github.com/tidwall/wal"
 )
@@ -107,7 +109,7 @@ func TestMinFreeBytes(t *testing.T) {
 func TestANewerLogIsLeftUntouched(t *testing.T) {
 	t.Parallel()
 	upgrade := func(raw []byte, name string) {
-		raw = raw[bytes.Index(raw, marker):]
+		raw = raw[max(0, bytes.Index(raw, marker)):]
 		raw = raw[:contentAt+binary.LittleEndian.Uint32(raw[lengthAt:])]
 		raw[versionAt]++
 		seal(raw, name)
@@ -174,23 +176,21 @@ func TestReadOnlyBesideAWriter(t *testing.T) {
 
 func TestAWriteInProgressIsNoDamage(t *testing.T) {
 	t.Parallel()
-	writer := open(t, tempConfig(t))
-	writer.add(0, 2, 1)
-	path := writer.path(1)
-	whole := readFile(t, path)
-	check(t, os.Truncate(path, int64(len(whole)-3)))
+	synctest.Test(t, func(t *testing.T) {
+		writer := open(t, tempConfig(t))
+		writer.add(0, 2, 1)
+		whole := readFile(t, writer.path(1))
+		writeUpTo := func(missing int) { check(t, os.WriteFile(writer.path(1), whole[:len(whole)-missing], fileMode)) }
+		writeUpTo(3)
+		time.AfterFunc(writeGrace/2, func() { writeUpTo(1) })
 
-	cfg := writer.cfg
-	cfg.ReadOnly = true
-	cfg.Hook = func(_ Op, read string) error { // after the listing, the write ends
-		if read == path {
-			return os.WriteFile(path, whole, fileMode)
-		}
-		return nil
-	}
-	reader := open(t, cfg)
-	wantRecords(t, reader.all(), []int{0})
-	want(t, "reports of damage", len(reader.damage), 0)
+		cfg := writer.cfg
+		cfg.ReadOnly = true
+		reader := open(t, cfg)
+		wantRecords(t, reader.all(), []int{0})
+		want(t, "reports of damage to a tail that grows", len(reader.damage), 0)
+		want(t, "reports of damage to one that does not", len(open(t, cfg).damage), 1)
+	})
 }
 
 func TestPack(t *testing.T) {
@@ -198,7 +198,10 @@ func TestPack(t *testing.T) {
 	cfg := tempConfig(t)
 	cfg.MaxBytes = 128 << 10
 	s := open(t, cfg)
-	for n := range 2000 {
+	s.add(0, 3, 1)
+	cfg.ReadOnly = true
+	reader := open(t, cfg)
+	for n := 3; n < 2000; n++ {
 		_, err := s.Append(entry(n, n+1), false)
 		check(t, err)
 	}
@@ -215,6 +218,7 @@ func TestPack(t *testing.T) {
 	want(t, "the size on disk", s.reopen().Usage().Bytes, s.Usage().Bytes)
 	wantRecords(t, s.reopen().all(), numbers(7, 2000))
 	wantRecords(t, s.all(), numbers(7, 2000))
+	wantRecords(t, reader.all()[:3], numbers(0, 3))
 }
 
 func TestTidwallForgetsDeletedSegments(t *testing.T) {

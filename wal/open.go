@@ -126,7 +126,7 @@ func (l *Log) ignoreWriteInProgress(c *contents, s *segment) {
 		return
 	}
 	time.Sleep(writeGrace)
-	if info, err := os.Stat(l.path(s.index)); err != nil || info.Size() != s.size {
+	if info, err := os.Stat(l.path(s.index)); err != nil || info.Size() != int64(len(c.raw)) {
 		s.size, c.damage = int64(c.damage[n-1].from), c.damage[:n-1]
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -36,10 +37,18 @@ func (l *Log) load(s segment, partly bool) (contents, error) {
 		raw = salvage(l.path(s.index), s.size)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return contents{}, err
-	case s.size != unknownSize:
-		raw = raw[:min(int64(len(raw)), s.size)] // the rest is still being written
+	}
+	// What lies past the known size is still being written, and may yet fail. Only
+	// beside another process must it be read, since that may have packed the file.
+	known := int64(len(raw))
+	if s.size != unknownSize {
+		known = min(known, s.size)
+	}
+	if !l.cfg.ReadOnly {
+		raw = raw[:known]
 	}
 	frames, damage, err := scan(raw, segmentName(s.index))
+	damage = slices.DeleteFunc(damage, func(bad span) bool { return int64(bad.from) >= known })
 	return contents{s, raw, frames, damage}, err
 }
 

@@ -53,7 +53,10 @@ type Buffer struct {
 	data, state []byte
 	// droppedSeen belongs to Run's. It is how many drops the operator has been told of.
 	droppedSeen uint64
+	// damageLines counts the log lines about damage.
 	damageLines atomic.Int64
+	// tooLarge says that the last entry would have left too little free space.
+	tooLarge atomic.Bool
 
 	mu          sync.Mutex
 	front, back queue

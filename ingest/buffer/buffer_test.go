@@ -279,6 +279,7 @@ func TestWait(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
 			time.AfterFunc(time.Minute, meanwhile)
+			defer synctest.Wait()
 			return s.Wait(ctx, n) == nil
 		}
 		want(t, "1 of 2", over(2, func() { s.put(0, 1) }), false)

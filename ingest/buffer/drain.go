@@ -64,20 +64,10 @@ func (b *Buffer) Lease(maxMessages, maxBytes int) ingest.Lease {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var lease ingest.Lease
-	room := int64(maxBytes)
+	left := allowance{maxMessages, int64(maxBytes)}
 	lend := func(q *queue) (all bool) {
 		for _, c := range q.chunks {
-			n := len(c.messages)
-			if c.bytes <= room && n <= maxMessages-len(b.lease) {
-				room -= c.bytes
-			} else {
-				for n = 0; n < len(c.messages); n++ {
-					room -= int64(c.messages[n].Size())
-					if leased := len(b.lease) + n; leased > 0 && (room < 0 || leased >= maxMessages) {
-						break
-					}
-				}
-			}
+			n := left.spend(c.messages, len(b.lease) == 0)
 			if n > 0 {
 				b.lease, lease.Arrived = append(b.lease, c.messages[:n]...), c.arrived
 			}

@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spillway-edge/spillway/ingest"
@@ -108,6 +109,7 @@ func (b *Buffer) append(q *queue, state []byte, sync bool) (wal.Position, error)
 		b.data = data
 	}
 	at, err := b.log.Append(wal.Entry{Count: q.len, Data: data, State: state}, sync)
+	b.tooLarge.Store(errors.Is(err, wal.ErrLowSpace))
 	q.place(at)
 	return at, err
 }
@@ -156,11 +158,10 @@ func (b *Buffer) admit(messages []ingest.Message) int {
 	defer b.mu.Unlock()
 	defer b.wakeDrain()
 
-	n, size := len(messages), int64(0)
-	if b.cfg.Strategy == RingBuffer {
-		size = sizeOf(messages)
-	} else {
-		n, size = b.fitting(messages)
+	n := len(messages)
+	if b.cfg.Strategy != RingBuffer {
+		room := allowance{b.cfg.Capacity - b.back.len, int64(b.cfg.MaxBytes) - b.back.bytes}
+		n = room.spend(messages, b.back.len == 0)
 	}
 	kept := messages[:n]
 	if b.cfg.Strategy == DropIncoming && n < len(messages) {
@@ -171,23 +172,10 @@ func (b *Buffer) admit(messages []ingest.Message) int {
 		b.counters.dropped.Add(len(messages) - n)
 		n = len(messages)
 	}
-	b.back.push(chunk{messages: kept, bytes: size, arrived: time.Now()})
+	b.back.push(newChunk(kept, time.Now()))
 	b.counters.accepted.Add(len(kept))
 	b.evict()
 	return n
-}
-
-// fitting returns how many of the messages fit under the ceilings, and their
-// size. One always fits an empty back.
-func (b *Buffer) fitting(messages []ingest.Message) (n int, size int64) {
-	for n < min(len(messages), b.cfg.Capacity-b.back.len) {
-		next := size + int64(messages[n].Size())
-		if b.back.bytes+next > int64(b.cfg.MaxBytes) && b.back.len+n > 0 {
-			break
-		}
-		n, size = n+1, next
-	}
-	return n, size
 }
 
 // evict drops the oldest of the back until it is under the ceilings. Those that

@@ -92,7 +92,8 @@ func (b *Buffer) warnOfLog() {
 			Message: fmt.Sprintf("the log in %s is in a newer format, so it is left untouched: nothing is read from it or written to it", b.cfg.logDir()),
 			Remedy:  "Install the release that wrote it, or move that directory away and restart.",
 		}
-	case free < int64(b.cfg.Log.MinFreeBytes)+entryBytes && (b.cfg.Durable || b.cfg.SaveOnStop || b.cfg.Strategy == Spill):
+	case free < int64(b.cfg.Log.MinFreeBytes) && (b.cfg.Durable || b.cfg.SaveOnStop || b.cfg.Strategy == Spill),
+		b.tooLarge.Load() && b.Status().Backpressure:
 		problem = health.Problem{
 			Code: "wal-low-space",
 			Message: fmt.Sprintf("the log has no room to grow: its disk has %s free, and wal.min-free-bytes is %s",

@@ -74,3 +74,22 @@ func (q *queue) place(at wal.Position) {
 		at = at.Add(len(q.chunks[i].messages))
 	}
 }
+
+// allowance is how much more fits under a pair of limits.
+type allowance struct {
+	messages int
+	bytes    int64
+}
+
+// spend returns how many of the messages fit, and takes them off. With atLeastOne,
+// the first fits whatever its size, so that no message can block the queue for good.
+func (a *allowance) spend(messages []ingest.Message, atLeastOne bool) int {
+	for n := range messages {
+		size := int64(messages[n].Size())
+		if (a.messages < 1 || a.bytes < size) && (n > 0 || !atLeastOne) {
+			return n
+		}
+		a.messages, a.bytes = a.messages-1, a.bytes-size
+	}
+	return len(messages)
+}
