@@ -91,7 +91,15 @@ func evaluate[T any](b *browser, format string, args ...any) T {
 func (b *browser) await(format string, args ...any) {
 	b.t.Helper()
 	expression := fmt.Sprintf(format, args...)
-	if !rig.Poll(rig.Patience, func() bool { return evaluate[bool](b, "Boolean(%s)", expression) }) {
-		b.t.Fatalf("never true: %s\npage: %.4000s\nconsole: %v", expression, evaluate[string](b, "document.body.innerText"), b.logged())
+	ctx, cancel := context.WithTimeout(b.ctx, 2*rig.Patience)
+	defer cancel()
+	var lastErr error
+	if !rig.Poll(rig.Patience, func() bool {
+		// An error may only mean that the page is being replaced.
+		holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		lastErr = err
+		return holds
+	}) {
+		b.t.Fatalf("never true: %s (%v)\npage: %.4000s\nconsole: %v", expression, lastErr, evaluate[string](b, "document.body.innerText"), b.logged())
 	}
 }

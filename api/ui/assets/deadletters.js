@@ -18,7 +18,6 @@ export class DeadLetters {
   #next;
   #seen;
   #loading = Promise.resolve();
-  #changing = false;
 
   constructor(api) {
     this.#api = api;
@@ -83,7 +82,10 @@ export class DeadLetters {
 
     const replay = setAttributes(element('button', '', 'Replay'), { 'aria-label': `Replay the message on ${topic}` });
     replay.disabled = Boolean(letter.oversize);
-    replay.onclick = () => this.#change('POST', `${path}/replay`, `Stored the message on ${topic}.`);
+    replay.onclick = ({ detail: clicks }) => {
+      // The second half of a double click may land on the letter that has moved up.
+      if (clicks < 2) this.#change('POST', `${path}/replay`, `Stored the message on ${topic}.`);
+    };
     const remove = setAttributes(element('button', 'danger', 'Delete'), { 'aria-label': `Delete the message on ${topic}` });
     remove.onclick = async () => {
       if (await confirmDelete(topic)) this.#change('DELETE', path, `Deleted the message on ${topic}.`);
@@ -92,8 +94,9 @@ export class DeadLetters {
   }
 
   async #change(method, path, done) {
-    if (this.#changing) return; // a double click must not hit the letter that moves up
-    this.#changing = true;
+    const list = byId('letters');
+    if (list.ariaBusy === 'true') return;
+    list.ariaBusy = 'true';
     try {
       await this.#api.request(path, { method, ...patiently() });
       this.#report('good', done);
@@ -102,7 +105,7 @@ export class DeadLetters {
       this.#report('bad', explain(failure));
     }
     await this.#load();
-    this.#changing = false;
+    list.ariaBusy = 'false';
   }
 
   #report(tone, text) {
