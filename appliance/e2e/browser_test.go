@@ -16,7 +16,7 @@ import (
 
 // browser is a headless Chromium with one tab.
 type browser struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 
 	mu      sync.Mutex
@@ -24,7 +24,7 @@ type browser struct {
 }
 
 // newBrowser starts the chromium on PATH. It can reach nothing but loopback.
-func newBrowser(t *testing.T) *browser {
+func newBrowser(t testing.TB) *browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	rig.Check(t, err)
