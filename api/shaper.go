@@ -25,6 +25,7 @@ type shaper struct {
 func (s *shaper) use(set *pipeline.Set, filters []string) []ingest.Message {
 	const afterEveryWindow = 100 * 365 * 24 * time.Hour
 	results := s.flush(time.Now().Add(afterEveryWindow))
+	s.close()
 	s.set, s.filters, s.pipelines = set, filters, nil
 	for _, filter := range filters {
 		s.pipelines = append(s.pipelines, set.For(filter))
@@ -49,9 +50,17 @@ func (s *shaper) shape(m *ingest.Message, replay bool) (results []ingest.Message
 		// An old value is filtered and mapped like any other, but must neither count in
 		// a window of new ones nor be throttled by the values of other topics.
 		p = s.set.For(s.filters[i])
+		defer p.Close()
 	}
 	s.results = p.Process(s.results[:0], m, time.Now())
 	return s.results, true
+}
+
+// close gives the memory of the pipelines back to the other streams.
+func (s *shaper) close() {
+	for _, p := range s.pipelines {
+		p.Close()
+	}
 }
 
 // flush returns the results of the windows that have ended by now.

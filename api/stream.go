@@ -84,6 +84,7 @@ func (st *stream) watch(header []byte) {
 
 // send writes events until stopped or a write fails.
 func (st *stream) send(stopped <-chan struct{}) {
+	defer st.shaper.close()
 	var keepAlive <-chan time.Time
 	if every := st.server.cfg.SSE.KeepAlive.Duration(); every > 0 {
 		ticker := time.NewTicker(every)

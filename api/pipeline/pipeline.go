@@ -4,8 +4,8 @@
 // Invariants:
 //   - A payload that a stage makes is valid JSON. What a stage cannot read or
 //     compute is skipped and counted.
-//   - A Pipeline holds at most maxStateBytes, all of it copied, so it keeps no
-//     batch in memory.
+//   - A Pipeline holds at most maxStateBytes, and all together maxTotalBytes. All
+//     of it is copied, so none keeps a batch in memory.
 //   - The work for one message does not depend on the number of topics.
 //   - It has no goroutine and no clock. Its owner passes the time, and calls
 //     Flush at Deadline.
@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -24,12 +25,20 @@ import (
 	"github.com/spillway-edge/spillway/ingest/topic"
 )
 
-// maxStateBytes is shared evenly by the window stages of one Pipeline.
-const maxStateBytes = 8 << 20
+const (
+	// maxStateBytes is shared evenly by the window stages of one Pipeline.
+	maxStateBytes = 8 << 20
+	// maxTotalBytes bounds the windows of all streams together. A stage may still
+	// hold assuredBytes, so that a few large streams cannot silence the small ones.
+	maxTotalBytes = 64 << 20
+	assuredBytes  = 4 << 10
+)
 
-// Counters count what the pipelines of all streams discard, filters aside.
+// Counters count what the pipelines of all streams hold, and what they discard,
+// filters aside.
 type Counters struct {
 	throttled, skipped, evicted *metrics.Counter
+	heldBytes                   atomic.Int64
 }
 
 // NewCounters registers the metrics. Call it once per daemon.
@@ -103,7 +112,7 @@ func Compile(entries []Options, counters *Counters) (*Set, error) {
 }
 
 // For returns a pipeline with fresh state for a stream of filter, or nil if the
-// stream is to stay as it is.
+// stream is to stay as it is. Close it when the stream ends.
 func (s *Set) For(filter string) *Pipeline {
 	chosen := s.choose(filter)
 	if chosen == nil || len(chosen.stages) == 0 {
@@ -113,8 +122,12 @@ func (s *Set) For(filter string) *Pipeline {
 	p := &Pipeline{}
 	for i, create := range chosen.stages {
 		p.stages = append(p.stages, create(e))
-		if t, timed := p.stages[i].(*tumbling); timed {
-			p.timed = append(p.timed, timedStage{t, i + 1})
+		switch s := p.stages[i].(type) {
+		case *tumbling:
+			p.timed = append(p.timed, timedStage{s, i + 1})
+			p.windowed = append(p.windowed, &s.windows)
+		case *sliding:
+			p.windowed = append(p.windowed, &s.windows)
 		}
 	}
 	return p
@@ -137,8 +150,9 @@ func (s *Set) choose(filter string) *plan {
 // Pipeline is the stages of one stream with their state. One goroutine uses it,
 // and the times that it passes never go back.
 type Pipeline struct {
-	stages []stage
-	timed  []timedStage
+	stages   []stage
+	timed    []timedStage
+	windowed []*windows
 }
 
 type timedStage struct {
@@ -175,6 +189,19 @@ func (p *Pipeline) Flush(dst []ingest.Message, now time.Time) []ingest.Message {
 		}
 	}
 	return dst
+}
+
+// Close discards the open windows and gives their memory to other streams. It does
+// nothing on a nil Pipeline.
+func (p *Pipeline) Close() {
+	if p == nil {
+		return
+	}
+	for _, ws := range p.windowed {
+		for w := ws.oldest(); w != nil; w = ws.oldest() {
+			ws.remove(w)
+		}
+	}
 }
 
 // run passes a copy of m through the stages from first on. The copy lives in dst,

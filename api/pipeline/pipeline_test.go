@@ -233,6 +233,37 @@ func TestStateIsBounded(t *testing.T) {
 	}
 }
 
+func TestAllStreamsShareOneBound(t *testing.T) {
+	counters := newCounters()
+	set, err := Compile([]Options{{"#", parseStages(t, "{type: sliding-window, window-size: 1, function: last}")}}, counters)
+	if err != nil {
+		t.Fatal(err)
+	}
+	large := `"` + strings.Repeat("x", 1<<20) + `"`
+	before := liveHeap()
+	var streams []*Pipeline
+	for range 14 {
+		p := set.For("#")
+		streams = append(streams, p)
+		for i := range 7 {
+			p.Process(nil, message(fmt.Sprint(i), large), start)
+		}
+	}
+	if held := liveHeap() - before; held > maxTotalBytes*9/8 {
+		t.Errorf("the streams hold %d bytes", held)
+	}
+	small := set.For("#")
+	if got := feed(small, "1", large, "2"); !slices.Equal(got, []string{"1", "2"}) {
+		t.Errorf("a small stream got %.20q", got)
+	}
+	for _, p := range append(streams, small) {
+		p.Close()
+	}
+	if held := counters.heldBytes.Load(); held != 0 {
+		t.Errorf("%d bytes are still counted", held)
+	}
+}
+
 func TestFloodOfTopicsSparesActiveWindows(t *testing.T) {
 	for stage, want := range map[string]string{"{type: tumbling-window}": "100", "{type: sliding-window, window-size: 100}": "100"} {
 		p, _ := build(t, stage)

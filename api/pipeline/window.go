@@ -63,13 +63,13 @@ func (ws *windows) add(m *ingest.Message, size int) *window {
 		return nil
 	}
 	w := ws.windowFor(m.Topic)
-	ws.bytes -= w.bytes()
+	before := w.bytes()
 	if size > 0 && w.samples == size {
 		w.removeOldest(ws.function)
 	}
 	w.add(ws.function, s, size > 0)
 	w.receivedAt, w.qos = m.ReceivedAt, m.QoS
-	ws.bytes += w.bytes()
+	ws.grow(w.bytes() - before)
 	return w
 }
 
@@ -85,9 +85,20 @@ func (ws *windows) windowFor(topic string) *window {
 		w = &window{topic: strings.Clone(topic)}
 		w.place = ws.order.PushBack(w)
 		ws.byTopic[w.topic] = w
-		ws.bytes += w.bytes()
+		ws.grow(w.bytes())
 	}
 	return w
+}
+
+func (ws *windows) grow(bytes int) {
+	if bytes != 0 { // most samples change nothing, and all streams share the total
+		ws.bytes += bytes
+		ws.counters.heldBytes.Add(int64(bytes))
+	}
+}
+
+func (ws *windows) overfull() bool {
+	return ws.bytes > ws.maxBytes || ws.bytes > assuredBytes && ws.counters.heldBytes.Load() > maxTotalBytes
 }
 
 func (ws *windows) oldest() *window {
@@ -100,7 +111,7 @@ func (ws *windows) oldest() *window {
 func (ws *windows) remove(w *window) {
 	ws.order.Remove(w.place)
 	delete(ws.byTopic, w.topic)
-	ws.bytes -= w.bytes()
+	ws.grow(-w.bytes())
 }
 
 func (ws *windows) evict(w *window) {
@@ -130,7 +141,7 @@ func (t *tumbling) apply(m *ingest.Message, now time.Time) bool {
 	w := t.add(m, 0)
 	switch {
 	case w == nil:
-	case t.bytes > t.maxBytes:
+	case t.overfull():
 		// Evicting the oldest would let no window reach its end during a flood of
 		// topics, and emitting early would pass off a part as the whole.
 		t.evict(w)
@@ -163,8 +174,11 @@ func (s *sliding) apply(m *ingest.Message, _ time.Time) bool {
 		return false
 	}
 	s.order.MoveToBack(w.place)
-	for s.bytes > s.maxBytes {
-		s.evict(s.oldest())
+	for s.overfull() {
+		oldest := s.oldest()
+		if s.evict(oldest); oldest == w {
+			return false
+		}
 	}
 	return w.samples == s.size && s.emit(w, m)
 }
