@@ -6,11 +6,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -59,6 +61,15 @@ func (d dashboard) press(keys ...string) {
 	d.do(chromedp.KeyEvent(strings.Join(keys, "")))
 }
 
+// search presses the shortcut and then keys. chromedp.KeyEvent would type the
+// slash although the page has prevented that.
+func (d dashboard) search(keys ...string) {
+	d.t.Helper()
+	_, err := chromedp.Call(d.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
+	rig.Check(d.t, err)
+	d.press(keys...)
+}
+
 // tabTo presses Tab until the focus is on the element.
 func (d dashboard) tabTo(selector string) {
 	d.t.Helper()
@@ -85,7 +96,7 @@ func TestDashboardShowsLiveValuesUnderTheACL(t *testing.T) {
 	g.set(`
 users: [{userid: tester, token: %s, roles: [admin]}, {userid: operator, password: "pässword-1", roles: [line]}]
 mqtt-topic-authorizer: {acl: {line: ["+/line1/#"]}}
-mqtt-sse: {pipeline: [{topic: "#", stages: [{type: tumbling-window}]}]}`, token)
+mqtt-sse: {pipeline: [{topic: "#", stages: [{type: sliding-window, window-size: 1}]}]}`, token)
 	g.start()
 	g.publish("sensors/line1/oven", `{"serial":18446744073709551615,"value":180.5}`)
 	g.publish("sensors/line2/secret", "42")
@@ -109,7 +120,7 @@ mqtt-sse: {pipeline: [{topic: "#", stages: [{type: tumbling-window}]}]}`, token)
 	odd := `sensors/line1/<b>it's $(a) b&c`
 	g.publish(odd, markup)
 	d.sees("#tree", "<b>it's")
-	d.press("/", "it's", kb.Enter)
+	d.search("it's", kb.Enter)
 	d.sees("#topic-count", "1 of 2")
 	d.sees("#detail-topic", odd)
 	d.sees("#payload", markup)
@@ -121,9 +132,9 @@ mqtt-sse: {pipeline: [{topic: "#", stages: [{type: tumbling-window}]}]}`, token)
 		t.Errorf("%s: %v: %s", line, err, output)
 	}
 	evaluate[chromedp.Void](d.browser, `{ const token = %q, console = { log: (data) => window.heard = data }; %s }`, token, d.text("#event-source"))
-	d.await(`window.heard`)
+	d.await(`window.heard === '1'`) // unlike the page, it gets the pipeline's count
 
-	d.press("/", kb.Backspace)
+	d.search(kb.Backspace)
 	d.tabTo("#tree")
 	d.press(kb.End)
 	d.sees("#detail-topic", "sensors/line1/oven")
@@ -169,6 +180,23 @@ func wantFiltersAsInTheDaemon(d dashboard) {
 					d.t.Errorf("%s and %s give %q, which is wrong about %s", a, b, both[i][j], name)
 				}
 			}
+		}
+	}
+}
+
+func TestDashboardKnowsEveryLossCounter(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.start()
+	script, metrics := g.Get("/ui/losses.js").Body, g.Get("/metrics").Body
+	for _, known := range regexp.MustCompile(`(?m)^  (\w+): \[`).FindAllStringSubmatch(script, -1) {
+		if !regexp.MustCompile(`(?m)^` + known[1] + `(_total)?[ {]`).MatchString(metrics) {
+			t.Errorf("the page knows %s, and the daemon does not", known[1])
+		}
+	}
+	for _, name := range regexp.MustCompile(`(?m)^\w+_(dropped|lost|damaged|abandoned|evicted|skipped|oversize|dead_letters)`).FindAllString(metrics, -1) {
+		if !strings.Contains(script, name) {
+			t.Errorf("the page does not show %s", name)
 		}
 	}
 }
@@ -242,6 +270,7 @@ func TestDashboardHandlesDeadLettersAndOtherSitesCannot(t *testing.T) {
 
 	d := openDashboard(g, "#token="+token)
 	d.await(`document.querySelectorAll('#letters li').length === 3 && location.hash === ''`)
+	d.sees("#headline", "Messages cannot be stored")
 	d.tabTo("#letters summary")
 	d.press(kb.Enter)
 	d.sees("#letters pre", markup)
@@ -274,7 +303,7 @@ func TestDashboardHandlesDeadLettersAndOtherSitesCannot(t *testing.T) {
 	d.do(chromedp.Navigate(strings.Replace(target, "//", "//boss:password-1@", 1)), chromedp.Navigate(target))
 	d.sees("body", "sensors/kept")
 	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `<!doctype html><form method="post" action="%s/replay"><button>Win</button></form><iframe src="%s"></iframe>`, target, g.URL("/"))
+		_, _ = fmt.Fprintf(w, `<!doctype html><form method="post" action="%s/replay"></form><iframe src="%s"></iframe>`, target, g.URL("/"))
 	}))
 	defer otherSite.Close()
 	d.do(chromedp.Navigate(otherSite.URL))
@@ -284,8 +313,7 @@ func TestDashboardHandlesDeadLettersAndOtherSitesCannot(t *testing.T) {
 	rig.Eventually(t, "the frame to be refused", func() bool {
 		return slices.ContainsFunc(d.logged(), func(m chromedp.ConsoleMessage) bool { return strings.Contains(m.Text, "frame-ancestors") })
 	})
-	_, err := chromedp.RunResponse(d.ctx, chromedp.Click("button"))
-	rig.Check(t, err)
+	evaluate[chromedp.Void](d.browser, `document.forms[0].submit()`)
 	d.sees("body", "another origin")
 	wantEqual(t, "dead letters", letters(), kept)
 }

@@ -44,7 +44,7 @@ export function drawChart(svg, points, { counts = false } = {}) {
   }
   const newest = visible.at(-1);
   if (newest) shapes.push(shape('circle', { cx: x(newest.at), cy: y(newest.value), r: 3 }));
-  svg.replaceChildren(...shapes);
+  setAttributes(svg, { viewBox: `0 0 ${width} ${height}` }).replaceChildren(...shapes);
 }
 
 function shape(tag, attributes, text = '') {
@@ -71,7 +71,7 @@ function timeLabel(ago) {
 function valueTicks(points, counts, steps) {
   const values = points.length > 0 ? points.map((point) => point.value) : [0];
   let low = counts ? 0 : Math.min(...values);
-  let high = Math.max(counts ? 10 : -Infinity, ...values);
+  let high = Math.max(counts ? 100 : -Infinity, ...values);
   if (high - low <= Math.abs(high) * 1e-12 + 1e-20) {
     const room = Math.max(Math.abs(high) / 100, 1);
     low -= room;

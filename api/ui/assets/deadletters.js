@@ -17,7 +17,9 @@ export class DeadLetters {
   #cursors = [];
   #next;
   #seen;
+  /** Loads take turns, so that an old answer cannot replace a newer one. */
   #loading = Promise.resolve();
+  #loads = 0;
 
   constructor(api) {
     this.#api = api;
@@ -31,7 +33,8 @@ export class DeadLetters {
     this.#section.hidden = !mongo || !user.roles.includes('admin');
     if (this.#section.hidden) return;
     const state = JSON.stringify([mongo.connected, mongo.deadLetters, user.filters]);
-    if (state === this.#seen || byId('letters').matches(':hover, :focus-within') || byId('confirm-delete').open) return;
+    const inUse = byId('letters').matches(':hover, :focus-within') || byId('confirm-delete').open;
+    if (state === this.#seen || inUse || this.#loads > 0) return;
     this.#seen = state;
     if (mongo.connected) this.#load();
     else this.#show([], 'They cannot be listed while MongoDB is away.');
@@ -44,15 +47,18 @@ export class DeadLetters {
   }
 
   #load() {
+    this.#loads++;
     this.#loading = this.#loading.then(async () => {
       const query = new URLSearchParams({ limit: PAGE_SIZE });
       if (this.#cursors.length > 0) query.set('after', this.#cursors.at(-1));
       try {
         const { items, next } = await this.#api.json(`${PATH}?${query}`, patiently());
-        this.#show(items, this.#cursors.length > 0 || next ? 'None on this page.' : 'None. A message that cannot be stored would be kept here.', next);
+        const paged = this.#cursors.length > 0 || next;
+        this.#show(items, paged ? 'None on this page.' : 'None. A message that cannot be stored would be kept here.', next);
       } catch (failure) {
         this.#show([], `They cannot be listed. ${explain(failure)}`);
       }
+      this.#loads--;
     });
     return this.#loading;
   }

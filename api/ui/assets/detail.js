@@ -97,7 +97,7 @@ export class Detail {
     const select = byId('field');
     setItems(select, [...new Set([...this.#fields.keys(), this.#field])], (name) => new Option(name, name));
     if (select.value !== this.#field) select.value = this.#field;
-    setText(byId('field-value'), String(this.#fields.get(this.#field) ?? '–'));
+    setText(byId('field-value'), format.reading(this.#fields.get(this.#field)));
     const points = this.#slots.filter((slot) => now - slot.start < PLOT_MS)
       .flatMap(({ low, high }) => (low.at <= high.at ? [low, high] : [high, low]));
     drawChart(byId('plot'), points);

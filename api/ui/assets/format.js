@@ -16,6 +16,12 @@ export function bytes(n) {
   return `${tenths.format(n / 1024 ** power)} ${['B', 'KB', 'MB', 'GB', 'TB'][power]}`;
 }
 
+/** Marks a number that the browser may have rounded. */
+export function reading(value) {
+  if (value === undefined) return '–';
+  return Math.abs(value) > Number.MAX_SAFE_INTEGER ? `≈ ${value.toPrecision(6)}` : String(value);
+}
+
 export function duration(seconds) {
   if (seconds < 120) return `${Math.floor(Math.max(seconds, 0))} s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;

@@ -11,6 +11,7 @@ const LOSSES = {
   spillway_last_stop_unclean: ['warn', 'Unclean stop before this run'],
   spillway_broker_malformed: ['warn', 'Messages with malformed MQTT 5 properties'],
   spillway_dead_letters: ['warn', 'Messages that became dead letters'],
+  spillway_dead_letters_filed: ['warn', 'Dead letters that went to dead-letters.jsonl'],
   mqtt_router_messages_dropped: ['idle', 'Live messages over the rate limit'],
   mqtt_sse_dropped: ['idle', 'Live events that slow SSE clients missed'],
   spillway_listener_dropped: ['idle', 'Live messages that slow Go listeners missed'],

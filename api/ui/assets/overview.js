@@ -15,8 +15,8 @@ export function showOverview(status, metrics, history) {
   setText(byId('version'), status.version);
   setText(byId('profile'), status.profile);
   setText(byId('guarantee'), guarantee(status));
-  showVerdict(...verdict(status, history, lost.some((loss) => loss.tone === 'bad')));
-  showIntake(status, history.rate('received'));
+  showVerdict(...verdict(status, history, lost.some((loss) => loss.tone === 'bad' || loss.name === 'spillway_dead_letters')));
+  showIntake(status, history.rate(status.buffer ? 'accepted' : 'received'));
   if (status.buffer) showStorage(status, history.rate('stored'));
   else showNoStorage();
   showProblems(status.problems);
@@ -37,7 +37,7 @@ export function showLost(lastAnswer, refusal = '') {
 
 function showVerdict(tone, headline, explanation) {
   setTone(byId('verdict'), tone);
-  setAttributes(byId('verdict-icon'), { href: `ui/icons.svg#${tone}` });
+  setAttributes(byId('verdict-icon'), { href: `#icon-${tone}` });
   setText(byId('headline'), headline);
   setText(byId('explanation'), explanation);
   document.title = [headline, byId('gateway').textContent, 'Spillway'].filter(Boolean).join(' · ');
@@ -78,18 +78,19 @@ function showStorage({ buffer, mongo, writerRole }, rate) {
   const ceiling = (buffer.strategy === 'spill' && format.bytes(buffer.logMaxBytes))
     || (byCount ? format.count(buffer.capacity) : format.bytes(buffer.maxBytes));
   showStop('buffer', state, format.count(buffer.size), 'waiting', `${format.percent(buffer.fill)} of ${ceiling}`);
-  byId('fill').value = buffer.fill;
+  byId('fill').style.setProperty('--fill', `${buffer.fill * 100}%`);
 
   const oldest = behind ? `oldest ${format.duration(buffer.oldestAgeSeconds)}` : '';
   setText(setTone(byId('forecast'), tone), [outlook, oldest].filter(Boolean).join(' · ') || 'No backlog');
 
   const note = writerRole === 'all' ? mongo.server : `${writerRole} · ${mongo.server}`;
-  showStop('mongo', mongo.connected ? ['good', 'Connected'] : ['bad', 'Disconnected'], format.count(mongo.written), 'stored', note);
+  showStop('mongo', mongo.connected ? ['good', 'Connected'] : ['bad', 'Disconnected'], format.count(mongo.written + mongo.duplicates), 'stored', note);
   showLink('outflow', rate, !mongo.connected && ['bad', 'down']);
 }
 
 function showNoStorage() {
   for (const id of ['buffer', 'mongo']) showStop(id, ['idle', 'Off'], '–', '', 'No sink is configured');
+  byId('fill').style.removeProperty('--fill');
   showLink('outflow', undefined, ['idle', 'off']);
 }
 

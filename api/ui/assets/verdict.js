@@ -26,19 +26,31 @@ export function verdict(status, history, hasLost) {
   }
   if (problem) return ['warn', 'The gateway needs attention', format.sentence(problem.message)];
   if (!status.ready) return ['warn', 'The gateway is not taking messages', 'It waits for the broker to accept its subscriptions.'];
+  if (mongo && isRefusing(mongo, history)) {
+    return ['warn', 'Messages cannot be stored', 'Recent ones became dead letters, which an admin can read and replay.'];
+  }
   if (buffer && isBehind(buffer) && status.writerRole !== 'follower') {
     return buffer.secondsUntilFull === undefined
       ? ['busy', 'Catching up', waiting(buffer)]
       : ['warn', 'Storage is falling behind', waiting(buffer)];
   }
-  const past = hasLost ? ' Some were lost earlier: see Losses.' : '';
+  const past = hasLost ? ' Earlier, not everything was stored: see Losses.' : '';
   if (broker.messagesReceived === 0) return ['idle', 'Waiting for data', `Connected, but no message has arrived yet.${past}`];
-  if (history.quietSeconds >= QUIET_S) {
-    return ['idle', 'Connected, but quiet', `No message has arrived for at least ${format.duration(history.quietSeconds)}.${past}`];
+  if (history.quietSeconds('received') >= QUIET_S) {
+    return ['idle', 'Connected, but quiet', `No message has arrived for at least ${format.duration(history.quietSeconds('received'))}.${past}`];
   }
   if (!mongo) return ['good', 'Data is flowing, live only', 'No sink is configured, so nothing is stored.'];
+  if (buffer.accepted === 0 || history.quietSeconds('accepted') - history.quietSeconds('received') >= QUIET_S) {
+    return ['idle', 'Data is flowing, but not into storage', `What arrives matches no sink, or is a retained value.${past}`];
+  }
   const how = status.writerRole === 'follower' ? 'Another gateway writes, and this one stands by.' : 'Messages reach MongoDB as they arrive.';
   return ['good', 'Data is flowing and stored', how + past];
+}
+
+/** Reports whether dead letters are being made now, or are newer than the last document. */
+function isRefusing({ written, duplicates, deadLetters }, history) {
+  return deadLetters > 0
+    && (written + duplicates === 0 || history.rate('refused') > 0 || history.quietSeconds('refused') < history.quietSeconds('stored'));
 }
 
 function waiting(buffer) {
