@@ -139,6 +139,7 @@ func TestEverNewTopicsAreAllStoredInBoundedMemory(t *testing.T) {
 func TestABurstReachesAClientThatReads(t *testing.T) {
 	t.Parallel()
 	g, n := newFloodedGateway(t), 8000**floodScale
+	g.set(`mqtt-mongo-writer: {buffer: {capacity: %d, max-bytes: 1GB}}`, n+1) // backpressure would skip the broker's backlog
 	g.start()
 	stream := g.Stream("/mqtt-sse")
 	g.flood(n, reading)
