@@ -25,6 +25,7 @@ type dialect interface {
 type welcome struct {
 	sessionPresent bool
 	keepAlive      *uint16 // set if the broker overrides ours
+	receiveMaximum *uint16 // set if the broker names its own
 	identifiers    bool    // subscriptions may have one
 }
 
@@ -75,7 +76,7 @@ func (mqtt5) connack(body []byte) (welcome, error) {
 		return welcome{}, fmt.Errorf("%w: CONNACK: %w", errMalformed, err)
 	}
 	available := ack.Properties.SubIDAvailable
-	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive, identifiers: available == nil || *available == 1}, nil
+	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive, receiveMaximum: ack.Properties.ReceiveMaximum, identifiers: available == nil || *available == 1}, nil
 }
 
 func (mqtt5) subscribe(id uint16, sub topic.Subscription, marked bool) []byte {

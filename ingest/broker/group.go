@@ -17,6 +17,10 @@ type reply struct {
 	kind  byte
 }
 
+func appendReply(out []byte, kind byte, id uint16) []byte {
+	return binary.BigEndian.AppendUint16(append(out, kind<<4, 2), id)
+}
+
 // handle takes one group of packets: it hands the messages over as a batch, and
 // acknowledges them as they become safe.
 func (s *session) handle(ctx context.Context, group []packet) error {
@@ -32,14 +36,16 @@ func (s *session) handle(ctx context.Context, group []packet) error {
 		for ; sent < len(s.replies) && s.replies[sent].after <= n; sent++ {
 			// Only now does the id count as held: a message that was not taken must
 			// not be suppressed when it comes again.
-			r := s.replies[sent]
-			switch r.kind {
+			switch r := s.replies[sent]; r.kind {
 			case pubrec:
 				s.held.add(r.id)
+				out = s.receipts.receive(out, r.id)
 			case pubcomp:
 				s.held.remove(r.id)
+				out = s.receipts.complete(out, r.id)
+			default:
+				out = appendReply(out, r.kind, r.id)
 			}
-			out = binary.BigEndian.AppendUint16(append(out, r.kind<<4, 2), r.id)
 		}
 		if s.out = out; len(out) > 0 && failed == nil {
 			s.expected = s.inbox.len() + len(out)/4

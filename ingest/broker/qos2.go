@@ -1,6 +1,10 @@
 package broker
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+	"slices"
+)
 
 // idSet holds the ids of QoS 2 messages that were taken and not yet released.
 type idSet [1 << 16 / 64]uint64
@@ -17,4 +21,45 @@ func (s *idSet) appendTo(ids []uint16) []uint16 {
 		}
 	}
 	return ids
+}
+
+// receipts keeps the exchanges between our PUBREC and our PUBCOMP within the
+// broker's own Receive Maximum. A restarted Mosquitto remembers the state of only
+// that many. It publishes the rest again, even those that it has released, and a
+// released id cannot be told from a new message. An id whose PUBREC waits here is
+// still held, so its second copy is known for one.
+type receipts struct {
+	limit   *uint16 // nil for none
+	open    idSet
+	opened  int
+	waiting []uint16
+}
+
+// receive appends the PUBREC for id, now or in a later call.
+func (r *receipts) receive(out []byte, id uint16) []byte {
+	r.waiting = append(r.waiting, id)
+	return r.appendDue(out)
+}
+
+// complete appends the PUBCOMP for id, and the PUBREC that it makes room for.
+func (r *receipts) complete(out []byte, id uint16) []byte {
+	if r.open.has(id) {
+		r.open.remove(id)
+		r.opened--
+	}
+	return r.appendDue(appendReply(out, pubcomp, id))
+}
+
+func (r *receipts) appendDue(out []byte) []byte {
+	// More can wait than there are ids only if the broker breaks the protocol.
+	for len(r.waiting) > 0 && (r.limit == nil || r.opened < max(1, int(*r.limit)) || len(r.waiting) > math.MaxUint16) {
+		id := r.waiting[0]
+		r.waiting = slices.Delete(r.waiting, 0, 1)
+		if !r.open.has(id) {
+			r.open.add(id)
+			r.opened++
+		}
+		out = appendReply(out, pubrec, id)
+	}
+	return out
 }

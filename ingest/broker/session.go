@@ -42,6 +42,7 @@ type session struct {
 	expected     int // packets in the inbox once the broker has refilled its window
 	replies      []reply
 	out          []byte
+	receipts     receipts
 	draft        idSet
 	unreleased   []uint16
 }
@@ -51,6 +52,9 @@ func (s *session) run(ctx context.Context) error {
 	pingEvery := s.pingInterval()
 	s.link.socket.patience.Store(int64(2 * pingEvery))
 	s.link.socket.drained = s.inbox.announce
+	if s.storage != nil && !s.options.CleanSession {
+		s.receipts.limit = s.link.welcome.receiveMaximum
+	}
 
 	alive, die := context.WithCancelCause(context.WithoutCancel(ctx))
 	working, stop := context.WithCancel(alive)

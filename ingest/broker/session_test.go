@@ -199,6 +199,19 @@ func TestAMessageThatWasNotTakenComesAgain(t *testing.T) {
 	}
 }
 
+func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
+	s := start(t, Storage{}, nil)
+	s.accept()
+	s.send(encode5(&v5.Connack{Properties: &v5.Properties{ReceiveMaximum: new(uint16(2))}}))
+	s.send(message(2, 1, false, "a"), message(2, 2, false, "b"), message(2, 3, false, "c"), message(1, 4, false, "d"))
+	s.delivered(4, []uint16{1, 2, 3}, "a", "b", "c", "d")
+	s.expect(ack(pubrec, 1), ack(pubrec, 2), ack(puback, 4))
+
+	s.send(ack(pubrel, 1))
+	s.delivered(0, []uint16{2, 3})
+	s.expect(ack(pubcomp, 1), ack(pubrec, 3))
+}
+
 func TestANewSessionDropsHeldIDsFirst(t *testing.T) {
 	s := start(t, Storage{Unreleased: []uint16{1}}, nil)
 	s.welcome(false)
