@@ -12,6 +12,8 @@ import (
 type plan struct {
 	seed                   uint64
 	kills, powerCuts, rate int
+	// direct connects the daemon straight to the broker at QoS 2 too; see brokerURL.
+	direct bool
 }
 
 type kind string
@@ -39,12 +41,12 @@ func (p plan) drills() []drill {
 	var all []drill
 	for _, profile := range []string{"durable", "telemetry"} {
 		for i := range 4 {
-			share := plan{p.seed + uint64(i), (p.kills + i) / 4, (p.powerCuts + i) / 4, p.rate}
+			share := plan{p.seed + uint64(i), (p.kills + i) / 4, (p.powerCuts + i) / 4, p.rate, p.direct}
 			all = append(all, drill{share, crashes, profile, []int{5, 3}[i/2], byte(1 + i%2)})
 		}
 	}
 	if p.powerCuts > 0 {
-		all = append(all, drill{plan{p.seed, 0, max(8, p.powerCuts/4), p.rate}, noFsync, "durable", 5, 1})
+		all = append(all, drill{plan{p.seed, 0, max(8, p.powerCuts/4), p.rate, p.direct}, noFsync, "durable", 5, 1})
 	}
 	for _, kind := range []kind{lowDisk, fullDisk} {
 		for _, protocol := range []int{5, 3} {

@@ -53,10 +53,20 @@ func newSite(t rig.T, d drill, binary string, disk *rig.Disk, moreConfig string)
 	s.daemon.StateDir = filepath.Join(disk.Dir, "state")
 	s.daemon.Token = "drill-0123456789abcdef0123456789abcdef"
 	s.daemon.WithoutFsync = d.kind == noFsync
-	s.daemon.Configure(fmt.Sprintf(config, d.profile, s.daemon.Token, s.broker.URL(), d.protocol, s.link.Addr, d.qos, moreConfig))
+	s.daemon.Configure(fmt.Sprintf(config, d.profile, s.daemon.Token, s.brokerURL(), d.protocol, s.link.Addr, d.qos, moreConfig))
 	s.daemon.Start()
 	s.daemon.AwaitReady()
 	return s
+}
+
+// brokerURL puts a link in front of the broker at QoS 2, as if it were on another host.
+// If Mosquitto cannot write to a client that has only just connected, it forgets which
+// messages it has released and publishes them again, which no client can detect.
+func (s *site) brokerURL() string {
+	if s.drill.qos < 2 || s.drill.direct {
+		return s.broker.URL()
+	}
+	return "tcp://" + rig.StartProxy(s.t, s.broker.Addr).Addr
 }
 
 // awaitMongo waits for MongoDB's recovery, which takes minutes on a busy machine.
@@ -71,19 +81,18 @@ func (s *site) awaitMongo() {
 func (s *site) judge() outcome {
 	s.awaitMongo()
 	ctx, db := context.Background(), s.mongo.Client.Database("drill")
-	count := func(collection string) int64 {
-		n, err := db.Collection(collection).EstimatedDocumentCount(ctx)
-		if err != nil {
-			return 0 // the driver is still finding a server that was killed
-		}
-		return n
+	settled := func() float64 {
+		m := s.daemon.Metrics()
+		return m["mqtt_buffer_accepted"] - m["mqtt_buffer_size"]
 	}
 	// Broker and daemon both keep order, so nothing is left ahead of this one.
 	s.broker.Publish(rig.Message{Topic: "end", Payload: []byte("end"), QoS: s.drill.qos})
 	ended := func() bool { return db.Collection("end").FindOne(ctx, bson.D{}).Err() == nil }
 	for !ended() {
-		before := count("readings")
-		s.daemon.Await("the backlog to move", func() bool { return count("readings") > before+1000 || ended() })
+		before := settled()
+		if !rig.Poll(5*rig.Patience, func() bool { return settled() > before+1000 || ended() }) {
+			s.t.Fatalf("the backlog does not move\n%s", s.daemon.LogTail())
+		}
 	}
 	s.daemon.AwaitMetric("mqtt_buffer_size", 0)
 	s.daemon.Stop()

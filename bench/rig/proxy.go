@@ -145,9 +145,8 @@ func (p *Proxy) forward(direction int, from, to net.Conn) {
 	})
 	for c := range chunks {
 		time.Sleep(time.Until(c.at.Add(p.pass(direction, from))))
-		if _, err := to.Write(c.data); err != nil {
-			_ = from.Close()
-		}
+		// As across a network, a write to a peer that is gone still succeeds for the sender.
+		_, _ = to.Write(c.data)
 	}
 	_ = to.(*net.TCPConn).CloseWrite()
 }
