@@ -241,3 +241,25 @@ func TestADeletedLogIsNoticed(t *testing.T) {
 	_, lost := s.losses()
 	want(t, "the records reported lost", lost, 1)
 }
+
+// The caller offers the records again, perhaps under other ids, so a survivor would be a copy.
+func TestAnEntryWhoseFsyncFailedIsCutOff(t *testing.T) {
+	t.Parallel()
+	s := open(t, tempConfig(t))
+	s.add(0, 1, 1)
+	failing := []Op{OpSync, OpTruncate}
+	s.cfg.Hook = func(op Op, _ string) error {
+		if slices.Contains(failing, op) {
+			return syscall.EIO
+		}
+		return nil
+	}
+	for range 2 { // the second time, only because the first entry is still there
+		_, err := s.Append(entry(666, 667), true)
+		wantError(t, err, syscall.EIO)
+		failing = []Op{OpTruncate}
+	}
+	failing = nil
+	s.add(1, 2, 1)
+	wantRecords(t, s.reopen().all(), []int{0, 1})
+}
