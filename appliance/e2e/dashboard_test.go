@@ -148,6 +148,11 @@ mqtt-sse: {pipeline: [{topic: "#", stages: [{type: sliding-window, window-size: 
 	}
 	wantEqual(t, "the broker's subscriptions", g.broker.Subscriptions(), []string{clientID + " 1 sensors/#"})
 
+	g.publish("sensors/line1/zone", `{"note":"`+strings.Repeat("x", 3000)+`","speed":7}`)
+	d.sees("#tree", "zone")
+	d.press(kb.End)
+	d.sees("#payload", `"speed": 7`) // beyond what the tree keeps
+
 	d.tabTo("#watch-filter")
 	d.press("other/#", kb.Enter)
 	d.sees("#watching", "other/line1/#")
@@ -216,13 +221,14 @@ func TestDashboardShowsOutagesAndTheirEnd(t *testing.T) {
 
 	g.mongoLink.Down()
 	g.publish("sensors/a", numbered(0, 40)...)
+	d.sees("#forecast", "Full in about")
 	d.sees("#headline", "MongoDB is not connected")
 	d.sees("#explanation", "40 messages wait in memory")
 	d.sees("#mongo", "Disconnected")
 	d.await(`document.querySelector('#backlog-chart .curve').getBBox().height > 0`)
-	d.sees("#forecast", "Full in about")
-	g.Await("a problem", func() bool { return len(g.problems()) > 0 })
-	d.sees("#problems", g.problems()[0].Remedy)
+	g.Await("a problem's remedy on the page", func() bool {
+		return slices.ContainsFunc(g.problems(), func(p problem) bool { return strings.Contains(d.text("#problems"), p.Remedy) })
+	})
 	g.publish("sensors/a", numbered(40, 107)...)
 	d.sees("#losses", "Messages dropped by the full buffer\n7")
 	g.mongoLink.Heal()

@@ -121,7 +121,7 @@ export class Explorer {
     if (this.#watched.length > 0) return 'No message has arrived yet.';
     if (!this.#reachable) return '';
     if (this.#user.filters.length === 0) return 'Your roles grant no topic. Add one under mqtt-topic-authorizer.acl.';
-    return `The daemon subscribes to nothing that you may read. Enter a filter below, such as ${this.#user.filters[0]}.`;
+    return `The daemon subscribes to nothing that you may read. Enter a filter below, such as “${this.#user.filters[0]}”.`;
   }
 
   #bindSearch() {

@@ -22,7 +22,7 @@ export class Tree {
 
   constructor(onPick) {
     this.#onPick = onPick;
-    this.#view.onscroll = () => this.#paint();
+    this.#view.onscroll = () => this.#paint({ onlyNewRows: true });
     this.#view.onkeydown = (event) => this.#onKey(event);
     this.#view.onclick = ({ target }) => {
       const level = target.closest('.row')?.level;
@@ -71,38 +71,38 @@ export class Tree {
     this.#paint();
   }
 
-  #paint() {
+  #paint({ onlyNewRows = false } = {}) {
     const height = this.#rowHeight;
     const first = Math.max(Math.floor(this.#view.scrollTop / height) - 4, 0);
     const levels = this.#rows.slice(first, first + Math.ceil(this.#view.clientHeight / height) + 9);
-    const nodes = this.#canvas.children;
-    while (nodes.length > levels.length) this.#canvas.lastChild.remove();
-    while (nodes.length < levels.length) {
-      this.#canvas.append(element('div', 'row', element('span', 'name clip'), element('span', 'value clip'), element('span', 'age')));
+    // A row keeps its element while it is in view, so scrolling lays out only the new ones.
+    for (const row of [...this.#canvas.children]) {
+      if (!levels.includes(row.level)) row.remove();
     }
-    levels.forEach((level, i) => this.#paintRow(nodes[i], level, first + i));
+    levels.forEach((level, i) => {
+      let row = this.#canvas.children[i];
+      if (row?.level !== level) row = this.#canvas.insertBefore(newRow(level), row ?? null);
+      else if (onlyNewRows) return;
+      this.#paintRow(row, first + i);
+    });
     setAttributes(this.#view, { 'aria-activedescendant': this.#canvas.querySelector('.cursor')?.id });
   }
 
-  #paintRow(row, level, index) {
+  #paintRow(row, index) {
+    const { level } = row;
     const { message } = level;
     const waited = performance.now() - (message ? level.messageAt : level.seenAt);
-    const [name, value, age] = row.children;
-    row.level = level;
+    const [, value, age] = row.children;
     row.style.setProperty('--index', index);
-    row.style.setProperty('--depth', level.depth);
     row.classList.toggle('folder', !message);
     row.classList.toggle('fresh', waited < FRESH_MS);
     row.classList.toggle('cursor', level === this.#cursor);
     setAttributes(row, {
       id: `row-${index}`,
-      role: 'treeitem',
       title: message?.topic,
-      'aria-level': level.depth + 1,
       'aria-selected': level === this.#picked,
       'aria-expanded': level.children.length > 0 ? level.open : undefined,
     });
-    setText(name, level.name || '(empty)');
     setText(value, message ? preview(message) : format.plural(level.topics, 'topic'));
     setText(age, message || !level.open ? format.age(waited / 1000) : '');
   }
@@ -148,4 +148,11 @@ export class Tree {
     this.#view.scrollTop = Math.min(top, Math.max(this.#view.scrollTop, top + height - this.#view.clientHeight));
     this.#paint();
   }
+}
+
+function newRow(level) {
+  const row = element('div', 'row', element('span', 'name clip', level.name || '(empty)'), element('span', 'value clip'), element('span', 'age'));
+  row.level = level;
+  row.style.setProperty('--depth', level.depth);
+  return setAttributes(row, { role: 'treeitem', 'aria-level': level.depth + 1 });
 }
