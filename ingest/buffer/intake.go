@@ -11,8 +11,8 @@ import (
 
 const (
 	// frontBytes is how much of the log is kept in memory as it is written. It
-	// covers a few batches of the writer, so that it keeps up without reading.
-	frontBytes = 4 << 20
+	// covers two default batches of small readings, so that the writer keeps up without reading.
+	frontBytes = 2560 << 10
 	// entryBytes is the most that spill and import join into one entry.
 	entryBytes = 128 << 10
 	// retryDelay is the pause before a disk that refused is tried again.

@@ -87,6 +87,7 @@ func (b *Buffer) markRunning() {
 			b.mon.RaiseFor(subjectStop, noticeFor, problem)
 			b.counters.unclean.Set(1)
 			err = os.Rename(path, own)
+			break
 		}
 	}
 	// The parent too, in case the state directory is new.
