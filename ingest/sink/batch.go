@@ -13,7 +13,7 @@ import (
 )
 
 // batches is a pool so that an idle daemon gives their memory back.
-var batches = sync.Pool{New: func() any { return new(batch) }}
+var batches = sync.Pool{New: func() any { return &batch{taken: map[string]bool{}} }}
 
 // batch is some messages on their way into collections. It holds the documents
 // of one collection at a time.
@@ -30,6 +30,7 @@ type batch struct {
 	buffer   []byte
 	docs     []bsoncore.Document
 	outcomes []mongodb.Outcome
+	taken    map[string]bool // by idKey
 }
 
 // row is a message and the sink that shapes it, by their indexes.
@@ -98,6 +99,3 @@ func (b *batch) encode(rows []row) {
 func (b *batch) refuse(m *ingest.Message, ns mongodb.Namespace, reason string) {
 	b.letters = append(b.letters, b.encoder.NewLetter(m, b.config.IDStrategy, ns.Database, ns.Collection, reason))
 }
-
-// idKey is an _id as the key of a map.
-func idKey(id bsoncore.Value) string { return string(rune(id.Type)) + string(id.Data) }

@@ -29,8 +29,8 @@ type collection struct {
 	// These are what the configuration asks for.
 	series, timestamp bool
 	expireAfter       setting.Seconds
-	// mostlyRepeats says that most ids of the last batch were stored already.
-	mostlyRepeats atomic.Bool
+	// wary is how many more batches look their ids up before they insert.
+	wary atomic.Int32
 
 	mu     sync.Mutex
 	seen   shape

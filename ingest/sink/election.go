@@ -114,8 +114,6 @@ func (e *election) campaign(ctx context.Context) error {
 			e.term.Store(&term{leader: leader})
 			return nil
 		}
-		// The index only clears away the lease of a group that is gone, so the election goes on without it.
-		_ = e.link.CreateIndex(ctx, ns, ttlIndex, bson.D{{Key: "expiresAt", Value: 1}}, bson.E{Key: "expireAfterSeconds", Value: 0})
 	}
 
 	ours := bson.D{
@@ -128,10 +126,12 @@ func (e *election) campaign(ctx context.Context) error {
 		Lease struct{ Holder, Instance string } `bson:"value"`
 	}
 	sent := time.Now()
-	err := e.link.Change(ctx, ns.Database, bson.D{
+	err := e.link.Command(ctx, ns.Database, bson.D{
 		{Key: "findAndModify", Value: ns.Collection}, {Key: "query", Value: bson.D{{Key: "_id", Value: e.LockName}}},
 		{Key: "update", Value: []bson.D{{{Key: "$replaceWith", Value: bson.D{{Key: "$cond", Value: bson.A{e.available(), ours, "$$ROOT"}}}}}}},
 		{Key: "upsert", Value: true}, {Key: "new", Value: true},
+		// Lagging secondaries must not cost the lease. If a rollback undoes it, two gateways lead for a moment, which is harmless.
+		{Key: "writeConcern", Value: bson.D{{Key: "w", Value: 1}}},
 	}, &reply)
 	switch {
 	case mongodb.IsDuplicate(err): // another gateway created it in the same moment
@@ -152,6 +152,12 @@ func (e *election) available() bson.D {
 		{{Key: "$eq", Value: bson.A{"$instance", e.instance}}},
 		{{Key: "$lte", Value: bson.A{"$expiresAt", "$$NOW"}}}, // a missing field is less than any date
 	}}}
+}
+
+// createIndex adds the TTL that clears away the lease of a group that is gone. It
+// runs once a minute, so it has no part in the election, which goes on without it.
+func (e *election) createIndex(ctx context.Context) error {
+	return e.link.CreateIndex(ctx, e.namespace(), ttlIndex, bson.D{{Key: "expiresAt", Value: 1}}, bson.E{Key: "expireAfterSeconds", Value: 0})
 }
 
 // handOver frees the lease. It tries even as a follower, since a campaign may have been cut off just as it won.

@@ -127,6 +127,7 @@ func (w *Writer) followLease(ctx context.Context, lease ingest.Lease, due bool) 
 
 // look finds out which messages are in all the collections that they belong in.
 func (w *Writer) look(ctx context.Context, messages []ingest.Message) ([]sighting, error) {
+	defer w.noticeIfSlow()()
 	b := w.newBatch(messages)
 	defer b.release()
 	sightings, routed := make([]sighting, len(messages)), make([]bool, len(messages))
@@ -153,26 +154,22 @@ func (w *Writer) look(ctx context.Context, messages []ingest.Message) ([]sightin
 
 func (w *Writer) lookIn(ctx context.Context, c *collection, docs []bsoncore.Document) ([]sighting, error) {
 	// Under payload-field an _id may stand for an earlier message, so the content has to be compared.
-	fields := bson.D{{Key: "_id", Value: 1}}
+	fields := onlyID
 	if w.config.IDStrategy == document.PayloadField {
-		fields = append(fields, bson.E{Key: document.Topic, Value: 1}, bson.E{Key: document.Payload, Value: 1})
+		fields = bson.D{{Key: document.Topic, Value: 1}, {Key: document.Payload, Value: 1}}
 	}
-	ids := make([]bson.RawValue, len(docs))
-	for i, doc := range docs {
-		ids[i] = rawID(doc)
-	}
-	found, err := w.link.Find(ctx, c.Namespace, bson.D{idIn(ids)}, len(ids), bson.E{Key: "projection", Value: fields}, w.link.ReadConfirmed())
+	found, err := w.findByID(ctx, c, docs, fields)
 	if err != nil {
 		return nil, err
 	}
 	byID := make(map[string]bsoncore.Document, len(found))
 	for _, doc := range found {
-		byID[idKey(bsoncore.Document(doc).Lookup("_id"))] = bsoncore.Document(doc)
+		byID[idKey(doc)] = bsoncore.Document(doc)
 	}
 
 	sightings, laterStored := make([]sighting, len(docs)), make(map[string]bool, len(found))
 	for i, doc := range slices.Backward(docs) {
-		id := idKey(document.ID(doc))
+		id := idKey(doc)
 		theirs := byID[id]
 		differs := func(field bson.E) bool { return !theirs.Lookup(field.Key).Equal(doc.Lookup(field.Key)) }
 		switch {

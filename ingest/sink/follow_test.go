@@ -32,9 +32,9 @@ func TestTheLeaseFormatAndItsHandOver(t *testing.T) {
 	if lease := leader.find("mqtt-leader"); len(lease) != 1 || !format.MatchString(lease[0].String()) {
 		t.Errorf("the lease is %v", lease)
 	}
-	if index := leader.command(`{"listIndexes": "mqtt-leader"}`).Lookup("cursor", "firstBatch", "1").Document(); index.Lookup("expireAfterSeconds").IsZero() {
-		t.Errorf("the index is %s", index)
-	}
+	leader.await("the TTL index", func() bool {
+		return !leader.command(`{"listIndexes": "mqtt-leader"}`).Lookup("cursor", "firstBatch", "1", "expireAfterSeconds").IsZero()
+	})
 	leader.stop()
 	follower.await("the lease, an hour before it runs out", func() bool { return follower.Role() == roleLeader })
 }

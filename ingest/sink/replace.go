@@ -11,22 +11,15 @@ import (
 )
 
 // insertOrReplace leaves under each _id the last document of the batch that
-// MongoDB accepts. Inserting is far cheaper than upserting, so it inserts first
-// and replaces on a conflict, unless conflicts have been the rule.
+// MongoDB accepts. An upsert costs it ten inserts, so only repeated ids get one.
 func (w *Writer) insertOrReplace(ctx context.Context, b *batch, c *collection, kind attempt) error {
-	upsertAll := kind != replayed && c.mostlyRepeats.Load()
-	if upsertAll {
-		for i := range b.outcomes {
-			b.outcomes[i].Existed = true
-		}
-	} else if err := w.link.Insert(ctx, c.Namespace, b.docs, b.outcomes); err != nil {
+	if err := w.insert(ctx, b, c, kind); err != nil {
 		return err
 	}
-
 	open := map[string]bool{}
 	for i, outcome := range b.outcomes {
 		if outcome.Existed {
-			open[idKey(document.ID(b.docs[i]))] = true
+			open[idKey(b.docs[i])] = true
 		}
 	}
 	// A second round is for ids whose last document was refused: the one before it is then the last.
@@ -36,14 +29,6 @@ func (w *Writer) insertOrReplace(ctx context.Context, b *batch, c *collection, k
 			return err
 		}
 	}
-
-	repeats := 0
-	for _, outcome := range b.outcomes {
-		if outcome.Existed {
-			repeats++
-		}
-	}
-	c.mostlyRepeats.Store(2*repeats > len(b.outcomes))
 	return nil
 }
 
@@ -53,7 +38,7 @@ func (w *Writer) replaceLast(ctx context.Context, b *batch, c *collection, ids m
 	var picked []int
 	size := 0
 	for i := len(b.docs) - 1; i >= 0 && len(ids) > 0; i-- {
-		if id := idKey(document.ID(b.docs[i])); ids[id] && b.outcomes[i].Refusal == "" {
+		if id := idKey(b.docs[i]); ids[id] && b.outcomes[i].Refusal == "" {
 			delete(ids, id)
 			picked, size = append(picked, i), size+len(b.docs[i])+len(id)+statementBytes
 		}
@@ -75,7 +60,7 @@ func (w *Writer) replaceLast(ctx context.Context, b *batch, c *collection, ids m
 	for j, i := range picked {
 		switch {
 		case outcomes[j].Refusal != "":
-			b.outcomes[i], refused[idKey(document.ID(b.docs[i]))] = outcomes[j], true
+			b.outcomes[i], refused[idKey(b.docs[i])] = outcomes[j], true
 		case !outcomes[j].Existed:
 			b.outcomes[i].Existed = false
 		}
@@ -91,7 +76,7 @@ const statementBytes = 40
 func appendReplacement(dst []byte, doc bsoncore.Document, kind attempt) []byte {
 	statement, dst := bsoncore.AppendDocumentStart(dst)
 	filter, dst := bsoncore.AppendDocumentElementStart(dst, "q")
-	dst = bsoncore.AppendValueElement(dst, "_id", document.ID(doc))
+	dst = bsoncore.AppendValueElement(dst, "_id", doc.Index(0).Value())
 	if kind == replayed {
 		dst = bsoncore.AppendDocumentElement(dst, "$expr", receivedBefore(doc))
 	}

@@ -120,3 +120,20 @@ func TestOddKeysAreStoredAsTheyAre(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterARepeatTheNextIsFoundWithoutAConflict(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.IDStrategy = document.ContentHash
+	g.start()
+	payloads := numbered(0, 10)
+	g.receive(append(payloads, payloads[0])...)
+	g.awaitEmpty()
+	// An insert would now be refused for the document's content, before any conflict.
+	g.command(`{"collMod": "events", "validator": {"payload": "new"}}`)
+	g.receive(append(payloads, "new")...)
+	g.want("events", append(payloads, "new")...)
+	if s := g.Status(); s.Duplicates != 11 || s.DeadLetters != 0 {
+		t.Errorf("%+v", s)
+	}
+}

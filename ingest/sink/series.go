@@ -26,44 +26,27 @@ const (
 // insertMissing inserts the documents that a time series does not have. It must
 // look, because a time series takes the same _id twice.
 func (w *Writer) insertMissing(ctx context.Context, b *batch, c *collection, timeField string) error {
-	stored := map[string]bool{}
+	var stored []bson.Raw
 	for _, filter := range seriesFilters(b.docs, timeField, b.encoder.Now) {
 		found, err := w.findIDs(ctx, c, filter, len(b.docs))
 		if err != nil {
 			return err
 		}
-		for _, doc := range found {
-			stored[idKey(document.ID(bsoncore.Document(doc)))] = true
-		}
+		stored = append(stored, found...)
 	}
-
-	var missing []int
-	var docs []bsoncore.Document
-	for i, doc := range b.docs {
-		id := idKey(document.ID(doc))
-		if b.outcomes[i].Existed = stored[id]; !stored[id] {
-			missing, docs = append(missing, i), append(docs, doc)
-			stored[id] = true // an import may hold one message twice
-		}
-	}
-	outcomes := make([]mongodb.Outcome, len(docs))
-	err := w.link.Insert(ctx, c.Namespace, docs, outcomes)
-	for j, i := range missing {
-		b.outcomes[i] = outcomes[j]
-	}
-	return err
+	return w.insertUnless(ctx, b, c, stored)
 }
 
 // findIDs returns the documents that match filter, cut down to their _id. It
 // fails if an election could still take one of them back: such a one can neither
 // be written again nor be given up.
 func (w *Writer) findIDs(ctx context.Context, c *collection, filter bson.D, most int) ([]bson.Raw, error) {
-	onlyID := bson.E{Key: "projection", Value: bson.D{{Key: "_id", Value: 1}}}
-	found, err := w.link.Find(ctx, c.Namespace, filter, 2*most, onlyID)
+	projection := bson.E{Key: "projection", Value: onlyID}
+	found, err := w.link.Find(ctx, c.Namespace, filter, 2*most, projection)
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
-	safe, err := w.link.Find(ctx, c.Namespace, filter, 2*most, onlyID, w.link.ReadConfirmed())
+	safe, err := w.link.Find(ctx, c.Namespace, filter, 2*most, projection, w.link.ReadConfirmed())
 	if err == nil && len(safe) < len(found) {
 		err = mongodb.ErrUnconfirmed
 	}
@@ -75,16 +58,16 @@ func (w *Writer) findIDs(ctx context.Context, c *collection, filter bson.D, most
 func seriesFilters(docs []bsoncore.Document, timeField string, serverTime time.Time) []bson.D {
 	type point struct {
 		millis int64
-		id     bson.RawValue
+		doc    bsoncore.Document
 	}
 	var points []point
-	var undated []bson.RawValue
+	var undated []bsoncore.Document
 	for _, doc := range docs {
 		millis := doc.Lookup(timeField).DateTime()
 		if _, unset := doc.Lookup(document.ClockUnset).BooleanOK(); unset && millis == serverTime.UnixMilli() {
-			undated = append(undated, rawID(doc)) // an earlier attempt gave it another time
+			undated = append(undated, doc) // an earlier attempt gave it another time
 		} else {
-			points = append(points, point{millis, rawID(doc)})
+			points = append(points, point{millis, doc})
 		}
 	}
 	slices.SortFunc(points, func(a, b point) int { return cmp.Compare(a.millis, b.millis) })
@@ -94,20 +77,14 @@ func seriesFilters(docs []bsoncore.Document, timeField string, serverTime time.T
 		filters = append(filters, bson.D{{Key: document.ClockUnset, Value: true}, idIn(undated)})
 	}
 	for len(points) > 0 {
-		var ids []bson.RawValue
-		for len(ids) < len(points) && points[len(ids)].millis-points[0].millis <= lookSpan.Milliseconds() {
-			ids = append(ids, points[len(ids)].id)
+		var near []bsoncore.Document
+		for len(near) < len(points) && points[len(near)].millis-points[0].millis <= lookSpan.Milliseconds() {
+			near = append(near, points[len(near)].doc)
 		}
-		between := bson.D{{Key: "$gte", Value: bson.DateTime(points[0].millis)}, {Key: "$lte", Value: bson.DateTime(points[len(ids)-1].millis)}}
-		filters, points = append(filters, bson.D{{Key: timeField, Value: between}, idIn(ids)}), points[len(ids):]
+		between := bson.D{{Key: "$gte", Value: bson.DateTime(points[0].millis)}, {Key: "$lte", Value: bson.DateTime(points[len(near)-1].millis)}}
+		filters, points = append(filters, bson.D{{Key: timeField, Value: between}, idIn(near)}), points[len(near):]
 	}
 	return filters
-}
-
-func rawID(doc bsoncore.Document) bson.RawValue { return bson.Raw(doc).Index(0).Value() }
-
-func idIn(ids []bson.RawValue) bson.E {
-	return bson.E{Key: "_id", Value: bson.D{{Key: "$in", Value: ids}}}
 }
 
 // awaitAbandonedWrites waits for writes that an earlier attempt, or an earlier run,

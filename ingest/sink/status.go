@@ -134,7 +134,7 @@ func (w *Writer) noticeIfSlow() (done func()) {
 	timer := time.AfterFunc(w.link.Patience, func() {
 		defer close(raised)
 		w.mon.Raise(subject, health.Problem{
-			Code: subject, Message: fmt.Sprintf("a write to MongoDB has taken more than %s", w.link.Patience),
+			Code: subject, Message: fmt.Sprintf("MongoDB has taken more than %s over a batch", w.link.Patience),
 			Remedy: "Check the uplink, the server's load and its replication. On a slow link, add compressors=zstd to mclient.connection-string.",
 		})
 	})

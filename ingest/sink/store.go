@@ -75,11 +75,13 @@ func (w *Writer) storeRows(ctx context.Context, b *batch, c *collection, rows []
 	b.encode(rows)
 
 	switch {
-	case timeField != "" && kind != firstAttempt:
+	case timeField != "" && kind == firstAttempt:
+		return w.link.Insert(ctx, c.Namespace, b.docs, b.outcomes)
+	case timeField != "":
 		return w.insertMissing(ctx, b, c, timeField)
-	case w.config.IDStrategy == document.PayloadField && timeField == "":
+	case w.config.IDStrategy == document.PayloadField:
 		return w.insertOrReplace(ctx, b, c, kind)
 	default:
-		return w.link.Insert(ctx, c.Namespace, b.docs, b.outcomes)
+		return w.insert(ctx, b, c, kind)
 	}
 }

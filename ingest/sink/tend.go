@@ -19,7 +19,7 @@ const tendWell, tendFaulty = time.Minute, 3 * time.Second
 // even while none arrive. It is apart from the loop because an index can take
 // minutes to build.
 func (w *Writer) tend(ctx context.Context) {
-	for w.link.Await(ctx) == nil {
+	for leaseIndexed := false; w.link.Await(ctx) == nil; {
 		returns, pause := w.link.Returns(), tendWell
 		report := func(subject string, err error) {
 			if err == nil {
@@ -36,6 +36,10 @@ func (w *Writer) tend(ctx context.Context) {
 			report("mongo-collection "+c.String(), c.conform(ctx, w.link))
 		}
 		w.file.report()
+		if w.election != nil && !leaseIndexed {
+			err := w.election.createIndex(ctx)
+			leaseIndexed = err == nil || mongodb.IsRefused(err)
+		}
 		select {
 		case <-time.After(pause):
 		case <-returns:

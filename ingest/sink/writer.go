@@ -179,6 +179,9 @@ func (w *Writer) write(ctx context.Context, messages []ingest.Message, recovered
 			return err
 		}
 		w.quiet = true
+		for _, c := range w.routes.collections {
+			c.wary.Store(waryBatches)
+		}
 	}
 	err := w.store(ctx, messages, kind)
 	if err != nil {

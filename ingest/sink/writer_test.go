@@ -97,7 +97,7 @@ func TestAWriteThatHangsIsReportedAndRetried(t *testing.T) {
 	g := newGateway(t)
 	g.open().link.Patience = 300 * time.Millisecond
 	g.run()
-	g.failCommand(`"failCommands": ["insert"], "blockConnection": true, "blockTimeMS": 3600000`, func() {
+	g.failCommand(`"failCommands": ["insert"], "blockConnection": true, "blockTimeMS": 4000`, func() {
 		g.receive("slow")
 		g.awaitProblem("mongo-slow", "300ms")
 		g.await("a retry", func() bool { return g.Status().Retries > 0 })

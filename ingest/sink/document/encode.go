@@ -64,7 +64,7 @@ type Encoder struct {
 	scratch   []byte
 }
 
-// Append appends the document of m. It may be larger than MaxBytes.
+// Append appends the document of m. Its first field is the _id, and it may be larger than MaxBytes.
 func (e *Encoder) Append(dst []byte, l *Layout, m *ingest.Message) ([]byte, Fallbacks) {
 	start := len(dst)
 	dst, fallbacks := e.append(dst, l, m, l.JSON)

@@ -13,9 +13,6 @@ import (
 	"github.com/spillway-edge/spillway/ingest"
 )
 
-// ID returns the _id of a document from Append, where it is the first field.
-func ID(doc bsoncore.Document) bsoncore.Value { return doc.Index(0).Value() }
-
 // appendID appends the _id, and reports whether it had to fall back on the message's own.
 func (e *Encoder) appendID(dst []byte, l *Layout, m *ingest.Message, searchable bool) (_ []byte, fellBack bool) {
 	switch l.IDStrategy {
