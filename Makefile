@@ -103,3 +103,7 @@ bench: build bench-tool ## Measure the daemon beside any installed peers (ARGS=-
 
 soak: ## Run both profiles for 30 minutes with outages and client churn
 	$(MAKE) bench ARGS="$(ARGS) soak"
+
+.PHONY: test-fleet
+test-fleet: ## Try every failure of a fleet in every mode, and time the takeovers
+	$(WITH_SERVERS) go test -count=1 -v -timeout 30m -run '^TestFleet' $(ARGS) ./appliance/e2e -fleet
