@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxSegmentBytes is small because tidwall and Read hold a segment in memory.
-	maxSegmentBytes = 1 << 20
+	maxSegmentBytes = 512 << 10
 	// maxScratchBytes keeps one large entry from pinning its buffers.
 	maxScratchBytes = 512 << 10
 )

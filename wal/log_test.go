@@ -245,9 +245,9 @@ func BenchmarkOpen(b *testing.B) {
 	cfg := tempConfig(b)
 	cfg.MaxBytes = 1 << 30
 	s := open(b, cfg)
-	s.next = 5001
+	s.next = 15_001
 	s.add(0, 200_000, 500)
-	for index := range uint64(5000) { // as many as a gigabyte of packed segments
+	for index := range uint64(15_000) { // as many as a gigabyte of packed segments
 		check(b, os.WriteFile(s.path(index+1), []byte{0}, fileMode))
 	}
 	for b.Loop() {
