@@ -39,6 +39,10 @@ func probeDisk(cfg *config.Config) *health.Problem {
 	}
 }
 
+func isReadOnly(dir string) bool {
+	return errors.Is(unix.Access(nearestExisting(dir), unix.W_OK), unix.EROFS)
+}
+
 // nearestExisting returns dir, or else the directory in which the daemon would create it.
 func nearestExisting(dir string) string {
 	for {

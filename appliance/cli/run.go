@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -45,11 +43,12 @@ func (*runCommand) Run(g *globals) error {
 	}
 	s := service{globals: g, cfg: cfg, level: zap.NewAtomicLevelAt(levels[cfg.Logging.Level])}
 	s.log = newLogger(g.stderr, cfg.Logging.Format, s.level)
+	if isReadOnly(cfg.StateDir) { // check, which runs outside the sandbox, cannot see this
+		s.log.Error("state-dir is read-only, so no backlog can be saved", zap.String("stateDir", cfg.StateDir),
+			zap.String("remedy", "Under systemd, a state-dir outside "+config.ServiceStateDir+" needs ReadWritePaths= (systemctl edit spillway)."))
+	}
 	if s.daemon, err = appliance.New(cfg, s.log); err == nil {
 		err = s.run(ctx, hangups)
-	}
-	if errors.Is(err, syscall.EROFS) {
-		err = fmt.Errorf("%w; under systemd, a state-dir outside %s needs ReadWritePaths= (systemctl edit spillway)", err, config.ServiceStateDir)
 	}
 	if err != nil {
 		s.log.Error(err.Error())

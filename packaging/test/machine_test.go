@@ -5,6 +5,7 @@
 package test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,12 +64,13 @@ func boot(t *testing.T, nspawnFlags ...string) *machine {
 func newCgroups(t *testing.T) []string {
 	t.Helper()
 	var cgroups []string
+	name := "spillway-test-" + rand.Text() // the same in all, or nspawn makes more
 	for _, hierarchy := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd"} {
 		if _, err := os.Stat(hierarchy + "/cgroup.procs"); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		cgroup, err := os.MkdirTemp(hierarchy, "spillway-test-")
-		rig.Check(t, errors.Join(err, os.Chmod(cgroup, 0o755)))
+		cgroup := filepath.Join(hierarchy, name)
+		rig.Check(t, os.Mkdir(cgroup, 0o755))
 		t.Cleanup(func() { rig.Run(t, "find", cgroup, "-depth", "-type", "d", "-delete") })
 		cgroups = append(cgroups, cgroup)
 	}
