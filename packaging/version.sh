@@ -7,5 +7,5 @@ version=$(echo "${tag#v}" | tr - '~')
 if git describe --tags --exact-match --match "$tag" >/dev/null 2>&1; then
 	echo "$version"
 else
-	echo "$version+git$(TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=%cd)"
+	echo "$version+git$(TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=%cd 2>/dev/null)"
 fi
