@@ -91,7 +91,7 @@ func (b *batch) encode(rows []row) {
 		b.buffer, fallbacks = b.encoder.Append(b.buffer, &b.routes.sinks[r.sink].layout, m)
 		b.docs = append(b.docs, b.buffer[start:])
 		if fallbacks != (document.Fallbacks{}) {
-			b.tally.note(fallbacks, m.Topic)
+			b.tally.note(fallbacks, b.routes.sinks[r.sink].Sink)
 		}
 	}
 }

@@ -41,11 +41,10 @@ func (w *Writer) storeLetters(ctx context.Context, letters []document.Letter) er
 	}
 
 	w.counters.deadLetters.Add(len(letters))
-	latest := &letters[len(letters)-1]
-	// Without the reason, which may quote the payload to users who must not read it.
+	// Without topic and reason, because users may read status whatever their ACL.
 	w.mon.RaiseFor("dead-letters", noticeFor, health.Problem{
 		Code: "dead-letters", Notice: true,
-		Message: fmt.Sprintf("messages that cannot be stored became dead letters: %d so far, the latest on %.200q", w.counters.deadLetters.Get(), latest.Message.Topic),
+		Message: fmt.Sprintf("messages that cannot be stored became dead letters: %d so far", w.counters.deadLetters.Get()),
 		Remedy:  "Read their reasons at /mqtt/dead-letter, remove the cause, and replay them.",
 	})
 	return nil

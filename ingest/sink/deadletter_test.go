@@ -188,3 +188,42 @@ func TestLettersArePagedAcrossDatabases(t *testing.T) {
 		t.Errorf("all: %+v\npaged: %+v", all, paged)
 	}
 }
+
+func TestAPayloadThatAnIndexCannotTakeBlocksNothing(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.Sinks[0].PayloadFormat = "json"
+	for i, key := range []string{
+		`{"payload.text": "text"}`, `{"payload.flat": "2d"}`, `{"payload.round": "2dsphere"}`, `{"payload.hash": "hashed"}`,
+		`{"payload.a": 1, "payload.b": 1}`, `{"payload.list.0": 1}`, `{"payload.first": 1, "payload.any.$**": 1}`,
+	} {
+		g.command(`{"createIndexes": "events", "indexes": [{"name": "i%d", "key": %s}]}`, i, key)
+	}
+	g.start()
+	odd := []string{
+		`{"text":"a","language":"pl"}`, `{"text":"a","language":1}`,
+		`{"flat":[500,0]}`, `{"flat":["a","b"]}`, `{"flat":[1]}`, `{"flat":[1,"b"]}`, `{"flat":[[1,2],3]}`, `{"flat":[[1,2],[]]}`, `{"flat":{"x":{}}}`,
+		`{"round":[500,0]}`, `{"round":{"type":"Point"}}`, `{"round":"here"}`,
+		`{"hash":[1]}`, `{"a":[1],"b":[1]}`, `{"list":[{"0":1}]}`, `{"first":[1,2],"any":{"x":[1]}}`,
+	}
+	g.receive(append(odd, `"good"`)...)
+	g.await("an end or a retry", func() bool { return g.buffer.Len() == 0 || g.Status().Retries > 0 })
+	if s := g.Status(); s.Retries > 0 || s.Written+s.DeadLetters != uint64(len(odd))+1 || s.DeadLetters < 12 {
+		t.Errorf("%+v, %+v", s, g.mon.Problems())
+	}
+}
+
+func TestAPayloadTooLargeForASeriesCostsItsNeighboursNothing(t *testing.T) {
+	t.Parallel()
+	g := newSeriesGateway(t)
+	g.start()
+	g.receive("first")
+	g.awaitEmpty()
+	// Past the lease's bound, so that it has neighbours in its batch.
+	batch := []ingest.Message{g.message("sensors/a", "before"), g.message("sensors/a", strings.Repeat("x", 9<<20)), g.message("sensors/a", "after")}
+	rig.Check(t, g.store(t.Context(), batch, firstAttempt))
+	g.want("events", "first", "before", "after")
+	if n := len(g.letters()); n != 1 {
+		t.Errorf("%d dead letters", n)
+	}
+}

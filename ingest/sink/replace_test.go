@@ -84,7 +84,7 @@ func TestIDsStayApart(t *testing.T) {
 	g.awaitEmpty()
 	g.receive(apart...)
 	g.want("events", slices.Concat(apart, apart[:1], apart[6:])...)
-	if s := g.Status(); s.WithoutID != 4 || s.Duplicates != 6 || !strings.Contains(g.problem("id-field-missing"), "sensors/a") {
+	if s := g.Status(); s.WithoutID != 4 || s.Duplicates != 6 || !strings.Contains(g.problem("id-field-missing"), "sensors/#") {
 		t.Errorf("%+v, %+v", s, g.mon.Problems())
 	}
 }

@@ -23,6 +23,22 @@ const (
 	arrivalPause = 250 * time.Millisecond
 )
 
+// insertSeries inserts the batch's documents into a time series.
+func (w *Writer) insertSeries(ctx context.Context, b *batch, c *collection, timeField string, kind attempt) (err error) {
+	if kind == firstAttempt {
+		err = w.link.Insert(ctx, c.Namespace, b.docs, b.outcomes)
+	} else {
+		err = w.insertMissing(ctx, b, c, timeField)
+	}
+	// A series refuses a whole bucket for one of its documents, so each refused one gets a try of its own.
+	for i := 0; i < len(b.docs) && len(b.docs) > 1 && err == nil; i++ {
+		if b.outcomes[i].Refusal != "" {
+			err = w.link.Insert(ctx, c.Namespace, b.docs[i:i+1], b.outcomes[i:i+1])
+		}
+	}
+	return err
+}
+
 // insertMissing inserts the documents that a time series does not have. It must
 // look, because a time series takes the same _id twice.
 func (w *Writer) insertMissing(ctx context.Context, b *batch, c *collection, timeField string) error {

@@ -85,16 +85,17 @@ type tally struct {
 	raw, noID, noTime sample
 }
 
-// sample counts messages and remembers one's topic.
+// sample counts messages and remembers the sink of one. Status names that
+// rather than a topic, because users may read it whatever their ACL.
 type sample struct {
 	count int
-	topic string
+	sink  *Sink
 }
 
-func (t *tally) note(f document.Fallbacks, topic string) {
+func (t *tally) note(f document.Fallbacks, sink *Sink) {
 	add := func(s *sample, happened bool) {
 		if happened {
-			s.count, s.topic = s.count+1, topic
+			s.count, s.sink = s.count+1, sink
 		}
 	}
 	add(&t.raw, f.Raw)
@@ -107,7 +108,7 @@ func (w *Writer) count(t *tally) {
 	notice := func(s sample, counter *metrics.Counter, code, what, remedy string) {
 		if s.count > 0 {
 			counter.Add(s.count)
-			message := fmt.Sprintf("%s: %d so far, the latest on %.200q", what, counter.Get(), s.topic)
+			message := fmt.Sprintf("%s: %d so far, the latest of %s into %s", what, counter.Get(), s.sink.Topic, s.sink.namespace())
 			w.mon.RaiseFor(code, noticeFor, health.Problem{Code: code, Message: message, Remedy: remedy, Notice: true})
 		}
 	}

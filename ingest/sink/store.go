@@ -75,10 +75,8 @@ func (w *Writer) storeRows(ctx context.Context, b *batch, c *collection, rows []
 	b.encode(rows)
 
 	switch {
-	case timeField != "" && kind == firstAttempt:
-		return w.link.Insert(ctx, c.Namespace, b.docs, b.outcomes)
 	case timeField != "":
-		return w.insertMissing(ctx, b, c, timeField)
+		return w.insertSeries(ctx, b, c, timeField, kind)
 	case w.config.IDStrategy == document.PayloadField:
 		return w.insertOrReplace(ctx, b, c, kind)
 	default:

@@ -15,30 +15,32 @@ import (
 
 // The server's error codes that the daemon acts on.
 const (
-	badValue                  = 2
-	unauthorized              = 13
-	overflow                  = 15
-	authenticationFailed      = 18
-	invalidBSON               = 22
-	NamespaceNotFound         = 26
-	NamespaceExists           = 48
-	dollarPrefixedFieldName   = 52
-	invalidIDField            = 53
-	immutableField            = 66
-	invalidNamespace          = 73
-	documentValidationFailure = 121
-	notSupportedOnView        = 166
-	cannotIndexParallelArrays = 171
-	atlasError                = 8000
-	objectTooLarge            = 10334
-	duplicateKey              = 11000
-	databaseDifferCase        = 13297
-	badGeoJSON                = 16755
-	hashedArray               = 16766
-	ambiguousArrayField       = 16746
-	updateTooLarge            = 17419
-	upsertTooLarge            = 17420
+	unauthorized         = 13
+	overflow             = 15
+	authenticationFailed = 18
+	invalidBSON          = 22
+	NamespaceNotFound    = 26
+	NamespaceExists      = 48
+	invalidNamespace     = 73
+	notSupportedOnView   = 166
+	atlasError           = 8000
+	objectTooLarge       = 10334
+	duplicateKey         = 11000
+	databaseDifferCase   = 13297
 )
+
+// documentFaults are the errors of one document that no retry can mend. All others
+// are retried, so that no outage is ever taken for a bad message.
+var documentFaults = []int64{
+	overflow, invalidBSON, objectTooLarge, 17419, 17420, // too deep or too large
+	2, 52, 53, 66, // a value, a field name or an _id that is not allowed
+	121,                             // the validator
+	duplicateKey,                    // on an index other than _id
+	171, 201, 16746, 16766, 7246301, // arrays that an index cannot take
+	16732, 16733, 17261, 17262, // a text index
+	13026, 13027, 13067, 13068, 13654, 16433, 16804, // a 2d index
+	16755, 16756, // a 2dsphere index
+}
 
 var (
 	// ErrDown is in the error of a command that failed because the link is down.
@@ -61,17 +63,6 @@ func IsDuplicate(err error) bool { return Code(err) == duplicateKey }
 // IsDenied reports whether the server is well but will not let the daemon use the collection.
 func IsDenied(err error) bool {
 	return IsRefused(err) && slices.Contains([]int{unauthorized, invalidNamespace, notSupportedOnView, atlasError, databaseDifferCase}, Code(err))
-}
-
-// isDocumentsFault lists the errors of one document that no retry can mend. All
-// others are retried, since a wrong retry costs time and a wrong refusal costs trust.
-func isDocumentsFault(code int64) bool {
-	switch code {
-	case badValue, overflow, invalidBSON, dollarPrefixedFieldName, invalidIDField, immutableField, documentValidationFailure,
-		cannotIndexParallelArrays, objectTooLarge, duplicateKey, badGeoJSON, hashedArray, ambiguousArrayField, updateTooLarge, upsertTooLarge:
-		return true
-	}
-	return false
 }
 
 // failsOnContent reports whether a whole command failed because of a document in it.

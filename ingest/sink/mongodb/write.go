@@ -110,7 +110,7 @@ func (l *Link) writeOnce(ctx context.Context, verb string, ns Namespace, docs []
 		switch {
 		case repeatsID(e) && verb == "insert":
 			outcomes[e.Index].Existed = true
-		case !repeatsID(e) && isDocumentsFault(e.Code):
+		case !repeatsID(e) && slices.Contains(documentFaults, e.Code):
 			outcomes[e.Index] = Outcome{Refusal: refusal(e)}
 		default:
 			return driver.Error{Code: int32(e.Code), Message: e.Message}
