@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -42,7 +43,7 @@ type bulkKey struct {
 func isBulky(m *ingest.Message) bool { return m.Size() > live.LargePayload+1024 }
 
 func keyOf(m *ingest.Message, f form) bulkKey {
-	return bulkKey{unsafe.SliceData(m.Payload), len(m.Payload), m.Topic, m.MQTT5, m.ReceivedAt, f}
+	return bulkKey{unsafe.SliceData(m.Payload), len(m.Payload), strings.Clone(m.Topic), m.MQTT5, m.ReceivedAt, f}
 }
 
 type bulkBody struct {

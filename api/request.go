@@ -100,7 +100,7 @@ func refuseUnreadable(ctx *fasthttp.RequestCtx, err error) {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
 		r.fail(fasthttp.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes", maxBodyBytes))
 	case errors.As(err, &network) && network.Timeout():
-		r.fail(fasthttp.StatusRequestTimeout, fmt.Sprintf("the request took over %v to arrive", readTimeout))
+		r.fail(fasthttp.StatusRequestTimeout, fmt.Sprintf("the request took over %v to arrive", ioTimeout))
 	default:
 		r.fail(fasthttp.StatusBadRequest, "the request is not valid HTTP/1.1")
 	}

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	_ "embed"
 	"strconv"
+	"sync"
 
-	"github.com/valyala/bytebufferpool"
 	"github.com/valyala/fasthttp"
 
 	"github.com/spillway-edge/spillway/ingest/live"
@@ -17,8 +17,10 @@ const staleHeader = "Spillway-Stale"
 //go:embed openapi.json
 var openAPI []byte
 
-// scratch lends the buffers that responses and events are made in.
-var scratch bytebufferpool.Pool
+// copies lends the buffers that cached values are copied to. A larger value gets its own.
+var copies = sync.Pool{New: func() any { return new([copyBytes]byte) }}
+
+const copyBytes = 4 << 10
 
 func (s *Server) getLast(r request) {
 	var value string
@@ -30,40 +32,50 @@ func (s *Server) getLast(r request) {
 		r.fail(fasthttp.StatusBadRequest, "give one topic, as in /mqtt?topic=sensors/temp")
 		return
 	}
-	filter, ok := r.filter(value)
-	if !ok {
-		return
-	}
 	if !s.cfg.Hub.Connected() {
 		r.Response.Header.Add(staleHeader, "true")
 	}
-	r.SetContentType(jsonType)
-	if topic.HasWildcard(filter) {
-		s.replyMatching(r, filter)
+	// What is cached is a topic, so the usual request can do without validation.
+	if name, err := decodeFilter(value); err == nil && r.user.grants(name) && s.replyLast(r, name) {
 		return
 	}
-	var buf [512]byte
-	m, found := s.cfg.Hub.Last(filter, buf[:])
-	switch {
-	case !found:
-		r.fail(fasthttp.StatusNotFound, "no message is cached for this topic")
-	case isBulky(&m):
-		r.SetBodyStream(s.bulk.hold(r.Conn(), keyOf(&m, restForm), func() []byte { return m.AppendJSON(nil) }).reader())
+	switch filter, ok := r.filter(value); {
+	case !ok:
+	case topic.HasWildcard(filter):
+		s.replyMatching(r, filter)
 	default:
+		r.fail(fasthttp.StatusNotFound, "no message is cached for this topic")
+	}
+}
+
+// replyLast answers with the last message of a topic, if there is one.
+func (s *Server) replyLast(r request, name string) bool {
+	buf := copies.Get().(*[copyBytes]byte)
+	defer copies.Put(buf)
+	m, found := s.cfg.Hub.Last(name, buf[:])
+	if !found {
+		return false
+	}
+	r.SetContentType(jsonType)
+	if isBulky(&m) {
+		r.SetBodyStream(s.bulk.hold(r.Conn(), keyOf(&m, restForm), func() []byte { return m.AppendJSON(nil) }).reader())
+	} else {
 		r.Response.SwapBody(m.AppendJSON(r.Response.SwapBody(nil)[:0]))
 	}
+	return true
 }
 
 // replyMatching answers with the last message of each topic that filter matches.
 func (s *Server) replyMatching(r request, filter string) {
 	s.wildcard.Lock()
 	defer s.wildcard.Unlock()
-	body, buf := []byte{'['}, make([]byte, 1024)
+	body, buf := []byte{'['}, make([]byte, copyBytes)
 	for _, name := range s.cfg.Hub.Topics(filter) {
 		if m, found := s.cfg.Hub.Last(name, buf); found {
 			body = append(m.AppendJSON(body), ',')
 		}
 	}
+	r.SetContentType(jsonType)
 	body = append(bytes.TrimSuffix(body, []byte{','}), ']')
 	if len(body) <= live.LargePayload {
 		r.Response.SetBodyRaw(body)

@@ -64,6 +64,11 @@ func (r *route) match(path string) (param string, ok bool) {
 	return param, starts && ends && param != "" && !strings.Contains(param, "/")
 }
 
+var commonHeaders = []struct{ name, value []byte }{
+	{[]byte(fasthttp.HeaderXContentTypeOptions), []byte("nosniff")},
+	{[]byte(fasthttp.HeaderCacheControl), []byte("no-store")},
+}
+
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	r := request{RequestCtx: ctx}
 	defer func() {
@@ -72,8 +77,9 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 			r.fail(fasthttp.StatusInternalServerError, "internal error; see the daemon's log")
 		}
 	}()
-	ctx.Response.Header.Add("X-Content-Type-Options", "nosniff")
-	ctx.Response.Header.Add(fasthttp.HeaderCacheControl, "no-store")
+	for _, header := range commonHeaders {
+		ctx.Response.Header.SetCanonical(header.name, header.value)
+	}
 	s.allowOrigin(r)
 
 	method, path := view(ctx.Method()), view(ctx.Path())

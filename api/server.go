@@ -37,9 +37,9 @@ const (
 	// maxBodyBytes is small because no route reads a body.
 	maxBodyBytes = 4 << 10
 
-	readTimeout  = 10 * time.Second
-	writeTimeout = time.Minute
-	idleTimeout  = 75 * time.Second
+	// ioTimeout is for sending a request, taking its answer, and the pause until the
+	// next. It is one value because moving a deadline earlier wakes another thread.
+	ioTimeout = 30 * time.Second
 	// closeTimeout is how long a response may go on once the daemon or its stream stops.
 	closeTimeout = time.Second
 )
@@ -108,9 +108,8 @@ func New(cfg Config, mon *health.Monitor) (*Server, error) {
 		Concurrency:                  maxConnections,
 		ReadBufferSize:               maxHeaderBytes,
 		MaxRequestBodySize:           maxBodyBytes,
-		ReadTimeout:                  readTimeout,
-		WriteTimeout:                 writeTimeout,
-		IdleTimeout:                  idleTimeout,
+		ReadTimeout:                  ioTimeout,
+		WriteTimeout:                 ioTimeout,
 		MaxIdleWorkerDuration:        time.Minute,
 		DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader:        true,

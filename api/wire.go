@@ -19,6 +19,9 @@ const (
 	chunkHead = "000000\r\n"
 )
 
+// scratch lends the buffers that events are gathered in.
+var scratch bytebufferpool.Pool
+
 // wire is the body of a stream's response. It holds a buffer only while it has
 // something to send. After an error it sends nothing.
 type wire struct {
