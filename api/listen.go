@@ -40,6 +40,7 @@ func (s *Server) listen(key, host string, port int, secure *tls.Config) error {
 		s.closeListeners()
 		return fmt.Errorf("%s: %w; choose another host or port, or stop what uses it", key, err)
 	}
+	l = coarseListener{l}
 	scheme := "http"
 	if secure != nil {
 		l, scheme = tls.NewListener(l, secure), "https"
@@ -91,18 +92,4 @@ func (l *HTTPSListener) certificate() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("cert-file and key-file must be a readable PEM certificate and its key: %w", err)
 	}
 	return &certificate, nil
-}
-
-// socket returns the TCP connection under conn, which one of our listeners accepted.
-func socket(conn net.Conn) *net.TCPConn {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	return conn.(*net.TCPConn)
-}
-
-// abort closes conn at once, and has the kernel discard what it has not sent.
-func abort(conn net.Conn) {
-	_ = socket(conn).SetLinger(0)
-	_ = socket(conn).Close()
 }

@@ -1,9 +1,9 @@
 package api
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -130,16 +130,14 @@ func TestConnectionsPastTheLimitAreRefusedAndStreamsDoNotCount(t *testing.T) {
 		rig.Eventually(t, "the hijack", func() bool { return s.http.GetCurrentConcurrency() == 0 })
 		s.open(fmt.Sprint("/mqtt-sse?topic=", n), asAdmin)
 	}
-	for range 4 {
-		idle, err := net.Dial("tcp", s.Addr().String())
-		rig.Check(t, err)
-		defer idle.Close()
-	}
-	extra, err := net.Dial("tcp", s.Addr().String())
-	rig.Check(t, err)
-	defer extra.Close()
-	if text, _ := io.ReadAll(extra); !strings.HasPrefix(string(text), "HTTP/1.1 503") {
-		t.Errorf("got %q", text)
+	for served := 0; ; served++ {
+		status, _ := bufio.NewReader(s.send(http.MethodGet, "/healthz")).ReadString('\n') // and stays open
+		if strings.HasPrefix(status, "HTTP/1.1 503") {
+			return
+		}
+		if served == 4 || !strings.HasPrefix(status, "HTTP/1.1 200") {
+			t.Fatalf("after %d connections: %q", served, status)
+		}
 	}
 }
 

@@ -112,6 +112,7 @@ func New(cfg Config, mon *health.Monitor) (*Server, error) {
 		WriteTimeout:                 ioTimeout,
 		MaxIdleWorkerDuration:        time.Minute,
 		DisablePreParseMultipartForm: true,
+		LazyRequestTime:              true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
 		KeepHijackedConns:            true, // so that a stream does not hold its request's buffers

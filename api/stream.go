@@ -46,7 +46,7 @@ func (st *stream) start(response *fasthttp.Response) {
 }
 
 // stop makes the stream end soon. Any goroutine may call it.
-func (st *stream) stop() { _ = st.conn.SetReadDeadline(time.Unix(1, 0)) }
+func (st *stream) stop() { _ = socket(st.conn).SetReadDeadline(time.Unix(1, 0)) }
 
 // watch owns the stream from start to end.
 func (st *stream) watch(header []byte) {
