@@ -33,17 +33,17 @@ func (h *Hub) Topics(filter string) []string {
 		}
 		return true
 	}
-	// A topic that is updated during the walk moves to its end, so the last step
-	// keeps the lock until it has seen all that moved.
 	h.lockAsReader()
-	for w := (walk{until: h.seq}); ; {
-		if w.step(&h.cache, visit) {
-			for w.until = h.seq; !w.step(&h.cache, visit); {
-			}
-			break
-		}
+	w := walk{until: h.seq}
+	for !w.step(&h.cache, visit) {
 		h.unlockAsReader()
 		h.lockAsReader()
+	}
+	// The topics that were updated meanwhile have moved to the end. Keeping the lock
+	// for those lets the walk catch up.
+	w.until = h.seq
+	for done := false; !done; {
+		done = w.step(&h.cache, visit)
 	}
 	h.unlockAsReader()
 	slices.Sort(names)
