@@ -11,7 +11,6 @@ package jsonbson
 
 import (
 	"encoding/binary"
-	"hash/maphash"
 	"slices"
 	"strconv"
 
@@ -23,8 +22,6 @@ const MaxDepth = 100
 
 // failed takes the place of a position in the text once it has been refused.
 const failed = -1
-
-var seed = maphash.MakeSeed()
 
 // Converter holds the memory that conversions reuse. The zero value is ready. It
 // serves one goroutine.
@@ -88,11 +85,9 @@ func (c *Converter) object(i, depth int) int {
 			return failed
 		}
 		typeAt := len(c.dst)
-		c.dst = append(c.dst, 0)
-		if i = c.text(i+1, false); i == failed {
+		if i = c.key(i + 1); i == failed {
 			return failed
 		}
-		c.keys = append(c.keys, maphash.Bytes(seed, c.dst[typeAt+1:]))
 		if i = skipSpace(src, i); !at(src, i, ':') {
 			return failed
 		}
@@ -112,12 +107,12 @@ func (c *Converter) object(i, depth int) int {
 func (c *Converter) array(i, depth int) int {
 	src, lengthAt := c.src, c.reserveLength()
 	i = skipSpace(src, i)
-	for index, more := int64(0), !at(src, i, ']'); more; index++ {
+	for index, more := 0, !at(src, i, ']'); more; index++ {
 		if depth > MaxDepth || len(c.dst) > c.limit {
 			return failed
 		}
 		typeAt := len(c.dst)
-		c.dst = append(strconv.AppendInt(append(c.dst, 0), index, 10), 0)
+		c.dst = appendIndexHeader(c.dst, index)
 		if i = c.value(i, typeAt, depth); i == failed {
 			return failed
 		}
@@ -128,6 +123,19 @@ func (c *Converter) array(i, depth int) int {
 	}
 	c.endDocument(lengthAt)
 	return i + 1
+}
+
+// appendIndexHeader appends room for a type, and index as a key.
+func appendIndexHeader(dst []byte, index int) []byte {
+	if index >= 1e6 {
+		return append(strconv.AppendInt(append(dst, 0), int64(index), 10), 0)
+	}
+	// It fits a word, which is several times faster than strconv.
+	word, size := uint64(0), 2
+	for n := uint32(index); n > 0 || size == 2; n /= 10 {
+		word, size = word<<8|uint64('0'+n%10), size+1
+	}
+	return binary.LittleEndian.AppendUint64(dst, word<<8)[:len(dst)+size]
 }
 
 func (c *Converter) word(i int, word string) int {

@@ -52,7 +52,7 @@ var converted = map[string]string{
 	`1800000000.123456789`:         `{"$numberDecimal":"1800000000.123456789"}`,
 	` "a\u0000\ud83d\ude00\/é" `:   `"a\u0000😀/é"`,
 	`{"$date":1,"a.b":{"$gt":[]}}`: `{"$date": {"$numberInt":"1"},"a.b": {"$gt": []}}`,
-	`{"":true,"a":{"a":null}}`:     `{"": true,"a": {"a": null}}`,
+	`{"b":true,"a":{"a":null}}`:    `{"b": true,"a": {"a": null}}`,
 }
 
 var refused = []string{
@@ -61,7 +61,8 @@ var refused = []string{
 	`{"a":1,"a":2}`, `{"a":1,"\u0061":2}`, `{"a\u0000":1}`, `"\ud800"`, `"\ud800\u0041"`, `"\udc00\ud800"`, `"\x"`, `"\u12"`, "\"a\nb\"", `"open`,
 	`{"a":1} x`, `{"a":1}{"a":1}`, "{}\x00", "\ufeff{}", `{"a":1,}`, `[1,]`, `[,1]`, `{"a"}`, `{a:1}`, `[1`, `tru`, `nullx`,
 	nested("[", "]", jsonbson.MaxDepth+1), nested(`{"a":`, "}", jsonbson.MaxDepth+1), strings.Repeat("[", 1<<20),
-	"{" + manyKeys(1000) + `"k500":0}`,
+	"{" + manyKeys(1000) + `"k500":0}`, `{"a":1,"padded out":2,"\u0061":3}`,
+	`{"fifteen letters":1,"fifteen\u0020letters":2}`, `{"sixteen letters!":1,"sixteen\u0020letters!":2}`,
 }
 
 func nested(open, closing string, depth int) string {
@@ -82,10 +83,15 @@ func TestConverted(t *testing.T) {
 			t.Errorf("%s gives %v (%t), want %s", text, got, ok, want)
 		}
 	}
-	for _, text := range []string{nested("[", "]", jsonbson.MaxDepth), "{" + manyKeys(1000) + `"last":0}`} {
-		if _, ok := convert(text); !ok {
-			t.Errorf("%.40s is refused", text)
-		}
+	for _, text := range []string{`{"":1,"padded out to length":{"":2}}`, nested("[", "]", jsonbson.MaxDepth), "{" + manyKeys(10_000) + `"last":0}`, "[" + strings.Repeat("0,", 1001) + "0]"} {
+		holdAgainstGo(t, text)
+	}
+}
+
+func TestIndexesPastAMillion(t *testing.T) {
+	got, _ := convert("[" + strings.Repeat("null,", 1_000_000) + "null]")
+	if !strings.HasSuffix(string(got.Value), "\n999999\x00\n1000000\x00\x00") {
+		t.Errorf("it ends in %q", got.Value[len(got.Value)-30:])
 	}
 }
 

@@ -3,11 +3,51 @@ package jsonbson
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"hash/maphash"
 	"math/bits"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
+
+var seed = maphash.MakeSeed()
+
+// key appends room for a type and the key that starts at src[i], and notes its hash.
+func (c *Converter) key(i int) int {
+	// Most keys are short and have no escapes, and then two words hold all there is to know.
+	if rest := c.src[i:]; len(rest) >= 16 {
+		low, high := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
+		size := bits.TrailingZeros64(special(low)) / 8
+		if size < 8 {
+			low, high = low&(1<<(8*size&63)-1), 0
+		} else if size += bits.TrailingZeros64(special(high)) / 8; size < 16 {
+			high &= 1<<(8*size&63) - 1
+		}
+		if size < 16 && rest[size] == '"' {
+			dst := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(c.dst, 0), low), high)
+			c.dst, c.keys = dst[:len(dst)-15+size], append(c.keys, shortHash(low, high))
+			return i + size + 1
+		}
+	}
+
+	c.dst = append(c.dst, 0)
+	start := len(c.dst)
+	i = c.text(i, false)
+	if key := c.dst[start:]; len(key) <= 16 {
+		var words [16]byte
+		copy(words[:], key)
+		c.keys = append(c.keys, shortHash(binary.LittleEndian.Uint64(words[:]), binary.LittleEndian.Uint64(words[8:])))
+	} else {
+		c.keys = append(c.keys, maphash.Bytes(seed, key))
+	}
+	return i
+}
+
+// shortHash hashes a key of up to 15 bytes, padded with NULs.
+func shortHash(low, high uint64) uint64 {
+	over, product := bits.Mul64(high, 0x9e3779b97f4a7c15)
+	return low ^ over ^ product
+}
 
 // text appends the string that starts at src[i], after its quote, and a NUL.
 func (c *Converter) text(i int, allowNUL bool) int {
