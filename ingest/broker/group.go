@@ -58,12 +58,25 @@ func (s *session) handle(ctx context.Context, group []packet) error {
 		for i := range batch.Messages[safe:] {
 			s.abandon(batch.Messages[safe+i].QoS)
 		}
+		if batch.QoS2 || len(batch.Unreleased) > 0 {
+			s.restateHeld(ctx)
+		}
 		return err
 	}
 	if broken != nil {
 		return broken
 	}
 	return failed
+}
+
+// restateHeld tells the handler which ids are held after a batch that it did not
+// take whole. That batch's list is wrong for any that follows: an id too many
+// would suppress a message that was never taken, and one too few would let a
+// taken message in again.
+func (s *session) restateHeld(ended context.Context) {
+	s.unreleased = s.held.appendTo(s.unreleased[:0])
+	// Only a failing disk refuses it, and the log then has these ids already.
+	_ = s.handler.Deliver(ended, ingest.Batch{Unreleased: s.unreleased, QoS2: true}, func(int) {})
 }
 
 // decode turns packets into a batch and the replies owed for it. After an error

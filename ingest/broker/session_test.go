@@ -191,12 +191,26 @@ func TestAMessageThatWasNotTakenComesAgain(t *testing.T) {
 	s.expect(ack(pubrec, 1))
 
 	s.welcome(true)
+	s.delivered(0, []uint16{1}) // what a stop must save, or "a" would be stored twice
 	s.send(message(2, 1, true, "a"), message(2, 2, true, "b"))
 	s.delivered(1, []uint16{1, 2}, "b")
 	s.expect(ack(pubrec, 1), ack(pubrec, 2))
 	if n := s.mon.Metrics.GetOrCreateCounter("spillway_broker_abandoned_total").Get(); n != 1 {
 		t.Errorf("%d messages counted as lost, want the one at QoS 0", n)
 	}
+}
+
+// A logged id whose message was not taken would suppress that message after a restart.
+func TestSalvagedMessagesCarryOnlyTheIDsThatWereTaken(t *testing.T) {
+	s := start(t, Storage{}, nil)
+	s.welcome(false)
+	s.send(message(2, 1, false, "no room"))
+	s.delivered(0, []uint16{1}, "no room")
+	s.send(message(0, 0, false, "small"))
+
+	s.welcome(true)
+	s.delivered(0, nil)
+	s.delivered(1, nil, "small")
 }
 
 func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
