@@ -111,6 +111,23 @@ func TestAForgottenSessionIsNamedAndRebuilt(t *testing.T) {
 	})
 }
 
+func TestASessionMadeForAnUnansweredConnectIsSubscribed(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	link := g.linkBroker()
+	g.start()
+	link.HoldReplies()
+	g.broker.Kill()
+	g.broker.Start()
+	link.Cut()
+	g.Await("the broker to make a new session", func() bool { return strings.Contains(g.broker.Log(), " as "+clientID+" ") })
+	link.Down()
+	link.Heal()
+	g.AwaitReady()
+	g.publish("sensors/a", "again")
+	g.wantStored("again")
+}
+
 func TestTwoDaemonsWithOneClientIDAreNamed(t *testing.T) {
 	t.Parallel()
 	eachProtocol(t, func(t *testing.T, g *gateway) {

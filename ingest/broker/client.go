@@ -170,6 +170,9 @@ func (c *Client) Run(ctx context.Context) {
 		l, err := dial(ctx, &c.options, knows)
 		if err != nil {
 			drops = 0
+			if _, ok := errors.AsType[unanswered](err); ok {
+				c.subscriptions.doubt()
+			}
 		} else {
 			if !known {
 				c.mon.Log.Info("connected to the broker", zap.String("url", c.options.URL), zap.String("clientId", c.options.ClientID),

@@ -56,14 +56,22 @@ func dialAs(ctx context.Context, o *Options, d dialect) (*link, error) {
 	keep := context.AfterFunc(ctx, l.close)
 	err = l.handshake(ctx, o, at)
 	if !keep() {
-		return nil, fmt.Errorf("waiting for CONNACK: %w", ctx.Err())
+		err = fmt.Errorf("waiting for CONNACK: %w", ctx.Err())
 	}
-	if err != nil {
-		l.close()
-		return nil, err
+	if err == nil {
+		return l, nil
 	}
-	return l, nil
+	l.close()
+	if _, refused := errors.AsType[refusal](err); l.stream != nil && !refused {
+		return nil, unanswered{err}
+	}
+	return nil, err
 }
+
+// unanswered is a failure after CONNECT was sent, which the broker may have accepted.
+type unanswered struct{ error }
+
+func (u unanswered) Unwrap() error { return u.error }
 
 func (l *link) handshake(ctx context.Context, o *Options, at endpoint) error {
 	var stream net.Conn = l.socket

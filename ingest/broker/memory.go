@@ -58,10 +58,14 @@ func loadMemory(dir, clientID string, sinks []topic.Subscription, mon *health.Mo
 	if m.saved = saved; err != nil || m.ClientID != clientID {
 		m.remembered = remembered{Version: memoryVersion, ClientID: clientID}
 	}
-	m.fresh = topic.NewSet(slices.DeleteFunc(slices.Clone(sinks), func(sink topic.Subscription) bool {
+	m.findFresh()
+	return m
+}
+
+func (m *memory) findFresh() {
+	m.fresh = topic.NewSet(slices.DeleteFunc(slices.Clone(m.sinks), func(sink topic.Subscription) bool {
 		return slices.Contains(m.Replayed, sink.Filter)
 	}))
-	return m
 }
 
 // connected reports whether the broker has forgotten a session of ours.
@@ -71,7 +75,8 @@ func (m *memory) connected(sessionPresent bool) (forgotten bool) {
 		m.Inherited = m.Inherited || !known
 		return false
 	}
-	m.Subscribed, m.Replayed, m.Inherited, m.fresh = nil, nil, false, topic.NewSet(m.sinks)
+	m.Subscribed, m.Replayed, m.Inherited = nil, nil, false
+	m.findFresh()
 	return known
 }
 

@@ -213,6 +213,27 @@ func TestSalvagedMessagesCarryOnlyTheIDsThatWereTaken(t *testing.T) {
 	s.delivered(1, nil, "small")
 }
 
+// The broker may have made a new, empty session for a CONNECT whose answer we missed.
+func TestAMissedAnswerMakesAResumedSessionSubscribeAgain(t *testing.T) {
+	sink := topic.Subscription{Filter: "t", QoS: 1}
+	s := start(t, Storage{Sinks: []topic.Subscription{sink}}, nil)
+	s.welcome(false)
+	s.expect(mqtt5{}.subscribe(1, sink, false))
+	s.send([]byte{suback << 4, 4, 0, 1, 0, 1})
+	s.expect(pingPacket)
+
+	s.accept()
+	s.send(encode5(&v5.Connack{ReasonCode: byte(refusedUnavailable), Properties: &v5.Properties{}}))
+	s.welcome(true)
+	s.send(message(1, 1, false, "a"))
+	s.delivered(1, nil, "a")
+	s.expect(ack(puback, 1)) // and no SUBSCRIBE before it
+
+	s.accept()
+	s.welcome(true)
+	s.expect(mqtt5{}.subscribe(2, sink, false))
+}
+
 func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
 	s := start(t, Storage{}, nil)
 	s.accept()

@@ -84,6 +84,17 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 	return forgotten
 }
 
+// doubt makes the next connection subscribe as a start does. A broker that forgot
+// the session says so only once, and resumes an empty one from then on.
+func (u *subscriptions) doubt() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	clear(u.granted)
+	if u.memory != nil {
+		u.memory.findFresh()
+	}
+}
+
 // retryRefused asks again, since the broker's ACL may have been mended.
 func (u *subscriptions) retryRefused() {
 	u.mu.Lock()
