@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/spillway-edge/spillway/bench/rig"
@@ -25,4 +26,31 @@ func TestKeepingAnotherProgramsClientIDKeepsItsQueue(t *testing.T) {
 		g.publish("sensors/b", "last")
 		g.wantStored("queued", "shows our identifier", "same", "same", "last")
 	})
+}
+
+// The broker's queue then has messages with today's filter ahead of some with another.
+func TestAFilterChangedAndChangedBackLosesNothingOfAnInheritedSession(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	host, port, _ := net.SplitHostPort(g.broker.Addr)
+	rig.Run(t, "mosquitto_sub", "-h", host, "-p", port, "-i", clientID, "-c", "-E", "-q", "1", "-t", "other/#")
+	g.set(`mqtt-mongo-writer: {buffer: {capacity: 1}, drain: {shutdown-timeout-ms: 0}}`)
+	const sink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: 1}]}`
+	g.mongoLink.Down()
+	g.start()
+	g.Stop()
+	g.publish("sensors/a", numbered(0, 5)...)
+
+	g.set(sink, "sensors/+")
+	g.Start()
+	g.Await("the other filter alone", func() bool {
+		return slices.Contains(g.broker.Subscriptions(), clientID+" 1 sensors/+") && !slices.Contains(g.broker.Subscriptions(), clientID+" 1 sensors/#")
+	})
+	g.Stop()
+	g.publish("sensors/a", numbered(5, 10)...)
+
+	g.set(sink, "sensors/#")
+	g.mongoLink.Heal()
+	g.start()
+	g.wantStored(numbered(0, 10)...)
 }

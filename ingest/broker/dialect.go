@@ -17,7 +17,7 @@ type dialect interface {
 	version() int
 	connect(o *Options) []byte
 	connack(body []byte) (welcome, error)
-	subscribe(id uint16, sub topic.Subscription, marked bool) []byte
+	subscribe(id uint16, sub topic.Subscription, identifier int) []byte
 	unsubscribe(id uint16, filter string) []byte
 }
 
@@ -79,10 +79,10 @@ func (mqtt5) connack(body []byte) (welcome, error) {
 	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive, receiveMaximum: ack.Properties.ReceiveMaximum, identifiers: available == nil || *available == 1}, nil
 }
 
-func (mqtt5) subscribe(id uint16, sub topic.Subscription, marked bool) []byte {
+func (mqtt5) subscribe(id uint16, sub topic.Subscription, identifier int) []byte {
 	p := v5.Subscribe{PacketID: id, Subscriptions: []v5.SubOptions{{Topic: sub.Filter, QoS: sub.QoS}}}
-	if marked {
-		p.Properties = &v5.Properties{SubscriptionIdentifier: new(identifier(sub.Filter))}
+	if identifier != 0 {
+		p.Properties = &v5.Properties{SubscriptionIdentifier: &identifier}
 	}
 	return encode5(&p)
 }
@@ -130,7 +130,7 @@ func (mqtt311) connack(body []byte) (welcome, error) {
 	}
 }
 
-func (mqtt311) subscribe(id uint16, sub topic.Subscription, _ bool) []byte {
+func (mqtt311) subscribe(id uint16, sub topic.Subscription, _ int) []byte {
 	return encode311(&v3.SubscribePacket{
 		FixedHeader: v3.FixedHeader{MessageType: v3.Subscribe, Qos: 1},
 		MessageID:   id, Topics: []string{sub.Filter}, Qoss: []byte{sub.QoS},

@@ -21,6 +21,8 @@ import (
 type marks struct {
 	filters topic.Tree[*mark]
 	found   []*mark
+	// generation goes into the identifiers. See remembered.Generation.
+	generation uint32
 }
 
 type mark struct {
@@ -28,13 +30,18 @@ type mark struct {
 	seen     bool
 }
 
-// identifier depends on the filter alone, so it is the same in every run.
-func identifier(filter string) int { return int(crc32.ChecksumIEEE([]byte(filter))>>4 | 1) }
+// identifier returns a filter's, which a restart does not change, or 0 without marks.
+func (m *marks) identifier(filter string) int {
+	if m == nil {
+		return 0
+	}
+	return int(crc32.Update(m.generation, crc32.IEEETable, []byte(filter))>>4 | 1)
+}
 
-func newMarks(cover []topic.Subscription) *marks {
-	var m marks
+func newMarks(cover []topic.Subscription, generation uint32) *marks {
+	m := marks{generation: generation}
 	for _, sub := range cover {
-		m.filters.Add(sub.Filter, &mark{property: binary.AppendUvarint([]byte{packets.PropSubscriptionIdentifier}, uint64(identifier(sub.Filter)))})
+		m.filters.Add(sub.Filter, &mark{property: binary.AppendUvarint([]byte{packets.PropSubscriptionIdentifier}, uint64(m.identifier(sub.Filter)))})
 	}
 	return &m
 }

@@ -31,6 +31,9 @@ type remembered struct {
 	Replayed []string `json:"replayed"`
 	// Inherited says that the session was there before us, with filters unknown to us.
 	Inherited bool `json:"inherited,omitempty"`
+	// Generation grows whenever an inherited session's marks are interrupted. An
+	// identifier that came back would vouch for what was queued in between.
+	Generation uint32 `json:"generation,omitempty"`
 }
 
 // memory is what the storage connection knows of its session between runs, since
@@ -78,6 +81,12 @@ func (m *memory) connected(sessionPresent bool) (forgotten bool) {
 	m.Subscribed, m.Replayed, m.Inherited = nil, nil, false
 	m.findFresh()
 	return known
+}
+
+// holdsOnly reports whether the session's filters are those of cover.
+func (m *memory) holdsOnly(cover []topic.Subscription) bool {
+	return len(m.Subscribed) == len(cover) &&
+		!slices.ContainsFunc(cover, func(sub topic.Subscription) bool { return !slices.Contains(m.Subscribed, sub.Filter) })
 }
 
 // subscribing records filters before they are sent, so that no crash leaves one

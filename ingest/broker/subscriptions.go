@@ -78,8 +78,13 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 		return false
 	}
 	forgotten = u.memory.connected(w.sessionPresent)
-	if u.memory.Inherited && w.identifiers {
-		u.marks = newMarks(u.wanted)
+	if m := u.memory; m.Inherited {
+		if !w.identifiers || !m.holdsOnly(u.wanted) {
+			m.Generation++ // saved before the first SUBSCRIBE
+		}
+		if w.identifiers {
+			u.marks = newMarks(u.wanted, m.Generation)
+		}
 	}
 	return forgotten
 }
@@ -136,7 +141,7 @@ func (u *subscriptions) advance(s *session) (err error) {
 			leaving = append(leaving, r.Subscription)
 			out = append(out, s.link.dialect.unsubscribe(u.lastID, r.Filter)...)
 		} else {
-			out = append(out, s.link.dialect.subscribe(u.lastID, r.Subscription, u.marks != nil)...)
+			out = append(out, s.link.dialect.subscribe(u.lastID, r.Subscription, u.marks.identifier(r.Filter))...)
 		}
 	}
 	u.step.leaving = topic.NewSet(leaving)
