@@ -59,15 +59,15 @@ func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 		written, fsyncs, start := t.written(disk), daemon.Metric(fsyncMetric), time.Now()
 		t.send(s.broker, r, n, perSecond)
 		daemon.AwaitMetric("mqtt_buffer_accepted", n)
-		elapsed := time.Since(start)
+		achieved := float64(n) / time.Since(start).Seconds()
 		if !outage {
 			t.awaitStored(1, n)
 		}
 		each := float64(t.written(disk)-written) / float64(n)
 		t.record(deviceFigure, each)
 		t.record("fsyncs/msg", (daemon.Metric(fsyncMetric)-fsyncs)/float64(n))
-		t.record("GB/day", each*float64(perSecond)*24*3600/(1<<30))
-		t.record("achieved msg/s", float64(n)/elapsed.Seconds())
+		t.record("GB/day", each*achieved*24*3600/(1<<30))
+		t.record("achieved msg/s", achieved)
 		if outage {
 			t.record(logFigure, float64(diskUse(disk)-logged)/float64(n))
 			middle := r.Reading(n / 2)

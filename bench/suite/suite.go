@@ -12,10 +12,12 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"os/signal"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spillway-edge/spillway/bench/report"
@@ -155,6 +157,9 @@ func Run(scope *rig.Scope, o Options, r *report.Report) {
 			}
 		}
 	}
+	// On these the rig takes the servers away, and what fails then is no result.
+	interrupted, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
 	for i, turn := range turns {
 		var wg sync.WaitGroup
 		for _, sub := range turn.players {
@@ -162,10 +167,15 @@ func Run(scope *rig.Scope, o Options, r *report.Report) {
 			wg.Go(func() {
 				start := time.Now()
 				outcome := b.play(scope, turn.benchCase, sub, row)
-				b.progress("[%d/%d] %s, %s (%.0f s): %s", i+1, len(turns), turn.name, sub.name, time.Since(start).Seconds(), outcome)
+				if interrupted.Err() == nil {
+					b.progress("[%d/%d] %s, %s (%.0f s): %s", i+1, len(turns), turn.name, sub.name, time.Since(start).Seconds(), outcome)
+				}
 			})
 		}
 		wg.Wait()
+		if interrupted.Err() != nil {
+			scope.Fatalf("interrupted")
+		}
 		r.Judge(goals)
 		rig.Check(scope, r.Save(o.Out))
 	}
