@@ -20,7 +20,7 @@ func readings(batches, size int) (all []ingest.Batch, raw int64) {
 		messages := make([]ingest.Message, size)
 		for j := range messages {
 			r := source.Next()
-			messages[j] = ingest.Message{Topic: r.Topic, Payload: r.Payload, QoS: 1, ID: ids.Next(now), ReceivedAt: now.UnixNano()}
+			messages[j] = ingest.Message{Topic: r.Topic, Payload: r.Payload, QoS: 1, ID: ids.Next(now), ReceivedAt: now.UnixNano() + int64(j)}
 			raw += int64(len(r.Payload))
 		}
 		all = append(all, ingest.Batch{Messages: messages})

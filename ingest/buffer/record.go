@@ -14,7 +14,8 @@ import (
 const (
 	flagRetain = 1 << (iota + 2)
 	flagClockUnset
-	// flagNext stands for the previous record's time, and its id plus one.
+	// flagNext stands for the previous record's time and id, each plus one, which
+	// is how the messages of one read are stamped.
 	flagNext
 	flagProperties
 	flagFirstFor
@@ -41,7 +42,7 @@ func appendGroup(dst []byte, messages []ingest.Message, arrived time.Duration) [
 	dst = binary.AppendUvarint(dst, uint64(len(messages)))
 	for i := range messages {
 		m := &messages[i]
-		next := i > 0 && m.ReceivedAt == messages[i-1].ReceivedAt && m.ID == successor(messages[i-1].ID)
+		next := i > 0 && m.ReceivedAt == messages[i-1].ReceivedAt+1 && m.ID == successor(messages[i-1].ID)
 		dst = append(dst, m.QoS&maskQoS|flagIf(m.Retain, flagRetain)|flagIf(m.ClockUnset, flagClockUnset)|
 			flagIf(next, flagNext)|flagIf(m.MQTT5 != nil, flagProperties)|
 			flagIf(len(m.FirstFor) > 0, flagFirstFor)|flagIf(m.Oversize > 0, flagOversize))
@@ -173,7 +174,7 @@ func (r *fields) message(m, previous *ingest.Message) {
 	case m.QoS > 2, flags&flagNext != 0 && previous == nil:
 		r.fail()
 	case flags&flagNext != 0:
-		m.ID, m.ReceivedAt = successor(previous.ID), previous.ReceivedAt
+		m.ID, m.ReceivedAt = successor(previous.ID), previous.ReceivedAt+1
 	default:
 		m.ID = ingest.ID(r.take(len(m.ID)))
 		m.ReceivedAt = int64(binary.BigEndian.Uint64(r.take(8)))

@@ -27,7 +27,7 @@ func everything() []ingest.Message {
 	}
 	return []ingest.Message{
 		{Topic: "plain", Payload: []byte(`{"n":1}`), ID: id, ReceivedAt: at, QoS: 1},
-		{Topic: "next/é", Payload: binary, ID: successor(id), ReceivedAt: at, QoS: 2},
+		{Topic: "next/é", Payload: binary, ID: successor(id), ReceivedAt: at + 1, QoS: 2},
 		{Topic: "marker", Payload: []byte("\xf5SW\x01 \xf5SW\x00"), ID: ingest.ID{2}, ReceivedAt: at},
 		{Topic: "empty", ID: ingest.ID{3}, ReceivedAt: -1, ClockUnset: true},
 		{Topic: "retained", Payload: []byte("r"), ID: ingest.ID{4}, ReceivedAt: at, Retain: true, FirstFor: []string{"#", "+"}},
