@@ -164,7 +164,7 @@ func (b *Buffer) Close() error {
 	logged := b.Len() - b.back.len
 	if !b.cfg.Durable {
 		b.forgetUnreleased()
-		if b.cfg.SaveOnStop {
+		if b.cfg.SaveOnStop || b.back.len == 0 { // the QoS 2 state alone is always worth saving
 			err = b.save()
 		}
 	}

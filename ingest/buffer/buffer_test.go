@@ -167,6 +167,12 @@ func TestQoS2State(t *testing.T) {
 	want(t, "taken", taken, 2)
 	s.restart()
 	wantAll(t, "the ids after a batch was taken in part", s.Unreleased(), nil)
+
+	s.cfg.SaveOnStop = false
+	s.putBatch(withIDs(numbered(4, 5), 12))
+	s.drain()
+	s.restart()
+	wantAll(t, "the ids without save-on-stop, when all was stored", s.Unreleased(), []uint16{12})
 }
 
 func TestNothingIsAnsweredUntilRecoveryIsSynced(t *testing.T) {
