@@ -1,10 +1,8 @@
 package rig
 
 import (
-	"context"
 	"slices"
 	"strconv"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -37,12 +35,7 @@ func StartMongo(t T, args ...string) *Mongo {
 	var err error
 	m.Client, err = mongo.Connect(options.Client().ApplyURI(m.URI()).SetDirect(true).SetServerSelectionTimeout(Patience))
 	Check(t, err)
-	t.Cleanup(func() {
-		// Ending its sessions would wait for a server that may be gone.
-		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-		defer cancel()
-		_ = m.Client.Disconnect(ctx)
-	})
+	t.Cleanup(func() { hangUp(m.Client) })
 	return m
 }
 

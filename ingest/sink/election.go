@@ -19,7 +19,7 @@ const (
 	leaseCollection = "mqtt-leader"
 	// maxWatchInterval is how soon, at the latest, a follower sees that the lease is free.
 	maxWatchInterval = time.Second
-	handOverTimeout  = time.Second
+	handOverTimeout  = 3 * time.Second
 )
 
 // Role is "leader" or "follower" under single-writer, and otherwise "all".
@@ -68,10 +68,13 @@ func (e *election) leads() bool { return time.Now().Before(e.term.Load().oursUnt
 // run renews or watches the lease until ctx ends, and then gives it up.
 func (e *election) run(ctx context.Context) {
 	const subject = "mongo-lease"
-	defer e.handOver(context.WithoutCancel(ctx))
+	// A campaign is not cut off by the stop, or it could reach the server after the hand-over and undo it.
+	work, done := outlast(ctx, handOverTimeout)
+	defer done()
+	defer e.handOver(work)
 	for logged := ""; ctx.Err() == nil; {
 		started, returns := time.Now(), e.link.Returns()
-		err := e.campaign(ctx)
+		err := e.campaign(work)
 		if mongodb.IsRefused(err) {
 			e.mon.Raise(subject, e.link.Diagnose(err))
 		} else {
@@ -154,16 +157,14 @@ func (e *election) available() bson.D {
 	}}}
 }
 
-// createIndex adds the TTL that clears away the lease of a group that is gone. It
-// runs once a minute, so it has no part in the election, which goes on without it.
+// createIndex adds the TTL that clears away the lease of a group that is gone. The
+// server applies it once a minute, so the election does not depend on it.
 func (e *election) createIndex(ctx context.Context) error {
 	return e.link.CreateIndex(ctx, e.namespace(), ttlIndex, bson.D{{Key: "expiresAt", Value: 1}}, bson.E{Key: "expireAfterSeconds", Value: 0})
 }
 
-// handOver frees the lease. It tries even as a follower, since a campaign may have been cut off just as it won.
+// handOver frees the lease. It tries even as a follower, since a campaign may have won without hearing so.
 func (e *election) handOver(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
-	defer cancel()
 	led := e.leads()
 	e.term.Store(&term{})
 	err := e.link.Delete(ctx, e.namespace(), bson.D{{Key: "_id", Value: e.LockName}, {Key: "instance", Value: e.instance}})

@@ -15,6 +15,7 @@ func newPair(t *testing.T, strategy string) (leader, follower *gateway) {
 	leader.Gateway, follower.Gateway = "$one", "two"
 	for _, g := range []*gateway{leader, follower} {
 		g.IDStrategy, g.SingleWriter.Enabled, g.SingleWriter.LockTTL, g.SingleWriter.HeartbeatInterval = strategy, true, 3_600_000, 100
+		g.Drain.ShutdownTimeout = 60_000
 		g.start()
 		g.await("a leader", func() bool { return g.Status().Leader == "$one" })
 	}
@@ -82,7 +83,6 @@ func TestAFollowerWritesWhenItsBufferFillsOrItStops(t *testing.T) {
 	follower.receive(payloads...)
 	follower.want("events", payloads...)
 
-	follower.config.Drain.ShutdownTimeout = 3_600_000
 	follower.receive(`{"messageId":"last"}`)
 	follower.stop()
 	follower.want("events", append(payloads, `{"messageId":"last"}`)...)

@@ -54,7 +54,7 @@ type Writer struct {
 	counters counters
 	// replaying keeps two replays of one letter from both finding it missing in a time series.
 	replaying sync.Mutex
-	// busySince is set while the loop computes, and nil while it waits for others.
+	// busySince is set while the loop leases or settles, which nothing outside this machine can hold up.
 	busySince atomic.Pointer[time.Time]
 
 	// The rest belongs to the loop.
@@ -93,13 +93,8 @@ func (w *Writer) Run(ctx context.Context) {
 		defer background(ctx, w.election.run)()
 	}
 
-	draining, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer background(ctx, func(done context.Context) {
-		<-ctx.Done()
-		sleep(done, w.config.Drain.ShutdownTimeout.Duration())
-		giveUp()
-	})()
-
+	draining, done := outlast(ctx, w.config.Drain.ShutdownTimeout.Duration())
+	defer done()
 	w.loop(ctx, draining, false)
 	w.loop(draining, draining, true)
 }
@@ -201,7 +196,7 @@ func (w *Writer) settle(n int) {
 	w.unsure = max(0, w.unsure-n)
 }
 
-// busy marks work that depends on this machine alone, until done is called.
+// busy sets busySince until done is called.
 func (w *Writer) busy() (done func()) {
 	w.busySince.Store(new(time.Now()))
 	return func() { w.busySince.Store(nil) }
@@ -224,6 +219,16 @@ func background(ctx context.Context, run func(context.Context)) (stop func()) {
 		cancel()
 		wg.Wait()
 	}
+}
+
+// outlast returns a context that ends d after ctx does. Call done once ctx has ended.
+func outlast(ctx context.Context, d time.Duration) (_ context.Context, done func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	return longer, background(ctx, func(needed context.Context) {
+		<-ctx.Done()
+		sleep(needed, d)
+		cancel()
+	})
 }
 
 // sleep reports whether d passed before ctx ended.

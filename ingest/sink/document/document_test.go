@@ -157,11 +157,14 @@ func TestTimestamp(t *testing.T) {
 }
 
 func TestJSONThatOutgrowsADocumentIsStoredRaw(t *testing.T) {
-	// The second fits as BSON by itself, but not with the other fields.
-	for _, payload := range []string{"[" + strings.Repeat("0,", 2<<20) + "0]", "[" + strings.Repeat("0,", 1_376_023) + "0]"} {
-		doc, fallbacks := encode(document.Layout{JSON: true}, message(payload))
-		if stored, _ := doc.Lookup("payload").StringValueOK(); stored != payload || !fallbacks.Raw {
-			t.Errorf("%d bytes make a document of %d; Raw is %t", len(payload), len(doc), fallbacks.Raw)
+	encodePadded := func(pad int) (bson.Raw, document.Fallbacks) {
+		return encode(document.Layout{JSON: true}, message(`["`+strings.Repeat("x", pad)+`"`+strings.Repeat(",0", 1000)+"]"))
+	}
+	smallest, _ := encodePadded(0)
+	for over, want := range map[int]bson.Type{0: bson.TypeArray, 1: bson.TypeString, 1000: bson.TypeString} {
+		doc, fallbacks := encodePadded(document.MaxBytes - len(smallest) + over)
+		if got := doc.Lookup("payload").Type; got != want || fallbacks.Raw != (over > 0) || len(doc) > document.MaxBytes {
+			t.Errorf("%d bytes over give %v in a document of %d; Raw is %t", over, got, len(doc), fallbacks.Raw)
 		}
 	}
 }

@@ -50,7 +50,7 @@ var converted = map[string]string{
 	`5e-324`:                       `{"$numberDouble":"5E-324.0"}`,
 	`9007199254740993.0`:           `{"$numberDecimal":"9007199254740993.0"}`,
 	`1800000000.123456789`:         `{"$numberDecimal":"1800000000.123456789"}`,
-	` "a\u0000\ud83d\ude00\/é" `:   `"a\u0000😀/é"`,
+	`"a\u0000\ud83d\ude00\/é"`:     `"a\u0000😀/é"`,
 	`{"$date":1,"a.b":{"$gt":[]}}`: `{"$date": {"$numberInt":"1"},"a.b": {"$gt": []}}`,
 	`{"b":true,"a":{"a":null}}`:    `{"b": true,"a": {"a": null}}`,
 }
@@ -83,7 +83,7 @@ func TestConverted(t *testing.T) {
 			t.Errorf("%s gives %v (%t), want %s", text, got, ok, want)
 		}
 	}
-	for _, text := range []string{`{"":1,"padded out to length":{"":2}}`, nested("[", "]", jsonbson.MaxDepth), "{" + manyKeys(10_000) + `"last":0}`, "[" + strings.Repeat("0,", 1001) + "0]"} {
+	for _, text := range []string{" 1\n", `{"":1,"padded out to length":{"":2}}`, nested("[", "]", jsonbson.MaxDepth), "{" + manyKeys(10_000) + `"last":0}`, "[" + strings.Repeat("0,", 1001) + "0]"} {
 		holdAgainstGo(t, text)
 	}
 }

@@ -69,7 +69,8 @@ func (c *Converter) text(i int, allowNUL bool) int {
 		}
 		switch b := src[i]; {
 		case b == '"':
-			c.dst = append(dst, 0)
+			dst = append(dst, 0)
+			c.dst = dst
 			return i + 1
 		case b == '\\':
 			r, size := unescape(src[i:])

@@ -92,7 +92,7 @@ func (c *client) awaitPrimary(ctx context.Context) error {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		if cause, certain := whyNoPrimary(c.topology.Description().Servers); certain || ctx.Err() != nil {
+		if certain, cause := whyNoPrimary(c.topology.Description().Servers); certain || ctx.Err() != nil {
 			return cause
 		}
 	}
@@ -100,9 +100,9 @@ func (c *client) awaitPrimary(ctx context.Context) error {
 }
 
 // whyNoPrimary is certain once every server has answered or failed.
-func whyNoPrimary(servers []description.Server) (cause error, certain bool) {
+func whyNoPrimary(servers []description.Server) (certain bool, cause error) {
 	if len(servers) == 0 {
-		return errWrongSet, true
+		return true, errWrongSet
 	}
 	cause, certain = fmt.Errorf("no reply to the handshake: %w", context.DeadlineExceeded), true
 	for _, s := range servers {
@@ -115,7 +115,7 @@ func whyNoPrimary(servers []description.Server) (cause error, certain bool) {
 			cause = s.LastError
 		}
 	}
-	return cause, certain
+	return certain, cause
 }
 
 // writable selects the servers that take writes. Reads go there too, since
