@@ -227,3 +227,19 @@ func TestAPayloadTooLargeForASeriesCostsItsNeighboursNothing(t *testing.T) {
 		t.Errorf("%d dead letters", n)
 	}
 }
+
+func TestAPayloadThatAnIndexOfASeriesCannotTakeCostsItsNeighboursNothing(t *testing.T) {
+	t.Parallel()
+	g := newSeriesGateway(t)
+	g.Sinks[0].PayloadFormat = "json"
+	g.command(`{"create": "events", "timeseries": {"timeField": "timestamp", "metaField": "meta"}}`)
+	g.command(`{"createIndexes": "events", "indexes": [{"name": "v", "key": {"payload.v": 1}}, {"name": "at", "key": {"payload.at": "2dsphere"}}]}`)
+	g.start()
+	for _, odd := range []string{`{"v":[1,2]}`, `[{"v":1}]`, `{"at":[500,0]}`, `{"at":"here"}`, `{"at":{"type":"LineString","coordinates":[[0,0],[1,1]]}}`} {
+		g.receive(`{"v":1,"at":[1,1]}`, odd, `{"v":2,"at":[2,2]}`)
+		g.await("an end or a retry", func() bool { return g.buffer.Len() == 0 || g.Status().Retries > 0 })
+	}
+	if s := g.Status(); s.Retries > 0 || s.DeadLetters != 5 || len(g.find("events")) != 10 {
+		t.Errorf("%+v, %+v", s, g.mon.Problems())
+	}
+}

@@ -34,12 +34,12 @@ const (
 var documentFaults = []int64{
 	overflow, invalidBSON, objectTooLarge, 17419, 17420, // too deep or too large
 	2, 52, 53, 66, // a value, a field name or an _id that is not allowed
-	121,                             // the validator
-	duplicateKey,                    // on an index other than _id
-	171, 201, 16746, 16766, 7246301, // arrays that an index cannot take
+	121,                                      // the validator
+	duplicateKey,                             // on an index other than _id
+	171, 201, 16746, 16766, 5930501, 7246301, // arrays that an index cannot take
 	16732, 16733, 17261, 17262, // a text index
 	13026, 13027, 13067, 13068, 13654, 16433, 16804, // a 2d index
-	16755, 16756, // a 2dsphere index
+	16755, 16756, 167551, 183493, 183934, // a 2dsphere index
 }
 
 var (
