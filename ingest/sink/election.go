@@ -81,7 +81,7 @@ func (e *election) run(ctx context.Context) {
 			e.mon.Clear(subject)
 		}
 
-		role, pause := roleFollower, min(e.HeartbeatInterval.Duration(), maxWatchInterval)
+		role, pause := roleFollower, min(e.HeartbeatInterval.Duration()/2, maxWatchInterval)
 		if e.leads() {
 			if role = roleLeader; err == nil {
 				pause = e.HeartbeatInterval.Duration()
