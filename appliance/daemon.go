@@ -74,7 +74,7 @@ func (d *Daemon) wire() (err error) {
 		serving.DeadLetters = d.writer
 		routing.Broker.Storage = &broker.Storage{
 			Sinks: cfg.Writer.Subscriptions(), Shared: cfg.Writer.SharedSubscriptions,
-			Dir: cfg.StateDir, Unreleased: d.buffer.Unreleased(),
+			Dir: cfg.StateDir, Unreleased: d.buffer.Unreleased(), Durable: cfg.Profile == config.Durable,
 		}
 	} else if waiting := d.buffer.Len(); waiting > 0 {
 		d.mon.Raise("backlog", health.Problem{

@@ -63,6 +63,8 @@ type Storage struct {
 	Dir string
 	// Unreleased are the QoS 2 ids that the last run held.
 	Unreleased []uint16
+	// Durable says that held ids survive a crash, so that a PUBREC can safely wait.
+	Durable bool
 }
 
 // Client is one connection to the broker, kept up for as long as Run runs.

@@ -50,6 +50,8 @@ func (s *session) handle(ctx context.Context, group []packet) error {
 		if s.out = out; len(out) > 0 && failed == nil {
 			s.expected = s.inbox.len() + len(out)/4
 			failed = s.link.write(out)
+		} else if len(s.receipts.waiting) > 0 {
+			s.link.socket.acknowledgeNow()
 		}
 	}
 	if len(batch.Messages) == 0 && !batch.QoS2 {

@@ -52,7 +52,7 @@ func (s *session) run(ctx context.Context) error {
 	pingEvery := s.pingInterval()
 	s.link.socket.patience.Store(int64(2 * pingEvery))
 	s.link.socket.drained = s.inbox.announce
-	if s.storage != nil && !s.options.CleanSession {
+	if s.storage != nil && s.storage.Durable && !s.options.CleanSession {
 		s.receipts.limit = s.link.welcome.receiveMaximum
 	}
 

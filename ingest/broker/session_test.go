@@ -235,7 +235,7 @@ func TestAMissedAnswerMakesAResumedSessionSubscribeAgain(t *testing.T) {
 }
 
 func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
-	s := start(t, Storage{}, nil)
+	s := start(t, Storage{Durable: true}, nil)
 	s.accept()
 	s.send(encode5(&v5.Connack{Properties: &v5.Properties{ReceiveMaximum: new(uint16(2))}}))
 	s.send(message(2, 1, false, "a"), message(2, 2, false, "b"), message(2, 3, false, "c"), message(1, 4, false, "d"))

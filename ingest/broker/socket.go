@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -45,6 +46,14 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return s.TCPConn.Write(p)
+}
+
+// acknowledgeNow sends the TCP acknowledgement that a write would have carried. A
+// broker that uses Nagle's algorithm, as Mosquitto does, would wait 40 ms for it.
+func (s *socket) acknowledgeNow() {
+	if raw, err := s.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_QUICKACK, 1) })
+	}
 }
 
 func (s *socket) receive(p []byte) (int, error) {
