@@ -32,7 +32,7 @@ func (d drill) crash(t rig.T, binary string) outcome {
 
 	outageLeft := 0 // in lives
 	for _, f := range d.schedule(random) {
-		s.awaitMoment(f, random)
+		s.awaitMoment(f, random, outageLeft > 0)
 		s.done[f]++
 		switch f {
 		case kill, powerCut:
@@ -71,7 +71,7 @@ func (d drill) schedule(random *rand.Rand) []fault {
 // awaitMoment lets time pass before f. Most faults strike while messages flow. Some
 // strike the daemon as it starts and recovers, and some once it has lived long enough
 // to checkpoint and truncate.
-func (s *site) awaitMoment(f fault, random *rand.Rand) {
+func (s *site) awaitMoment(f fault, random *rand.Rand, outage bool) {
 	limit := 150 * time.Millisecond
 	switch chance := random.IntN(100); {
 	case chance < 10 && f <= powerCut:
@@ -81,6 +81,10 @@ func (s *site) awaitMoment(f fault, random *rand.Rand) {
 		fallthrough
 	default:
 		s.awaitIntake()
+		if !outage && rig.Listening(s.mongo.Addr) {
+			// Or on a slow machine no life would last until its first write.
+			rig.Poll(2*time.Second, func() bool { return s.daemon.Metric("spillway_documents_written") > 0 })
+		}
 	}
 	time.Sleep(time.Duration(random.Int64N(int64(limit))))
 }
