@@ -27,7 +27,7 @@ func main() {
 	flag.Uint64Var(&p.seed, "seed", uint64(rand.Uint32()), "decides the readings, and the order and delay of the faults")
 	flag.IntVar(&p.kills, "kills", 1000, "kill -9s for each profile")
 	flag.IntVar(&p.powerCuts, "power-cuts", 200, "power cuts for each profile")
-	flag.IntVar(&p.rate, "rate", 2000, "messages a second in each drill")
+	flag.IntVar(&p.rate, "rate", 1000, "messages a second in each drill")
 	flag.BoolVar(&p.direct, "direct", false, "leave out the link in front of the broker at QoS 2, to see Mosquitto republish")
 	only := flag.String("only", "", "run only the drills whose name matches this regular expression")
 	parallel := flag.Int("parallel", 2, "drills at a time")
