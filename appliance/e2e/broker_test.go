@@ -225,7 +225,7 @@ func TestEachQoSIsStoredOnce(t *testing.T) {
 
 func TestARemovedFilterIsUnsubscribed(t *testing.T) {
 	t.Parallel()
-	eachProtocol(t, func(t *testing.T, g *gateway) {
+	eachProtocol(t, func(_ *testing.T, g *gateway) {
 		g.start()
 		g.set(`mqtt-mongo-writer: {mongo-sink: [{topic: "sensors/kept", database: $DB, collection: events}]}`)
 		g.restart()

@@ -63,7 +63,7 @@ func TestChangingFiltersNeitherRepeatsNorDropsEvents(t *testing.T) {
 		publisher, done := g.broker.Client(), make(chan struct{})
 		var publishing sync.WaitGroup
 		publishing.Go(func() {
-			for n := 0; n < 3000; n++ {
+			for n := range 3000 {
 				select {
 				case <-done:
 					return

@@ -63,19 +63,19 @@ func TestReliefLastsUntilTheBacklogIsCaughtUp(t *testing.T) {
 	var waited time.Duration
 	for _, phase := range []struct {
 		name          string
-		waitPercent   time.Duration
+		wait          time.Duration
 		storage, live int64
 		storageUp, on bool
 	}{
-		{"flat out", 60, 25000, 0, true, false},
-		{"buffer full", 100, 0, 0, true, true},
+		{"flat out", tickEvery * 6 / 10, 25000, 0, true, false},
+		{"buffer full", tickEvery, 0, 0, true, true},
 		{"catching up", 0, 25000, 250, true, true},
 		{"broker away", 0, 0, 0, false, true},
 		{"falling behind", 0, 100, 250, true, true},
 		{"level", 0, 252, 250, true, false},
 	} {
 		for range settleTicks {
-			waited += tickEvery * phase.waitPercent / 100
+			waited += phase.wait
 			f.onStorage.Add(phase.storage)
 			f.onLive.Add(phase.live)
 			f.tick(waited, tickEvery, phase.storageUp)
