@@ -113,6 +113,7 @@ func TestLiveValuesStayFreshUnderBackpressure(t *testing.T) {
 		g.mongoLink.Down()
 		backlog := numbered(0, 200)
 		g.publish("sensors/a", backlog...)
+		g.publish("sensors/quiet", "only in the backlog")
 		g.Await("the live connection", func() bool { s := g.brokerStatus(); return s.Backpressure && s.Live != nil && s.Live.Subscribed })
 		g.awaitStatus("/readyz", http.StatusServiceUnavailable)
 		stream.Await("gap", 1)
@@ -124,16 +125,17 @@ func TestLiveValuesStayFreshUnderBackpressure(t *testing.T) {
 		}
 		fresh("during")
 		g.mongoLink.Heal()
-		g.wantStored(append(backlog, "during")...)
+		g.wantStored(append(backlog, "only in the backlog", "during")...)
 		g.AwaitMetric("spillway_broker_live_connected", 0)
 		stream.Await("gap", 2)
 		if body := g.Get("/mqtt?topic=sensors/a").Body; !strings.Contains(body, "during") {
 			t.Errorf("the backlog replaced the last value: %s", body)
 		}
+		g.awaitStatus("/mqtt?topic=sensors/quiet", http.StatusOK)
 		fresh("after")
 		events := stream.Messages(0)
 		wantEqual(t, "the last events", events[len(events)-2:], []string{"during", "after"})
-		g.AwaitMetric("mqtt_router_messages_received", 202)
+		g.AwaitMetric("mqtt_router_messages_received", 203)
 	})
 }
 

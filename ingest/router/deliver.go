@@ -31,14 +31,12 @@ func (s *storageSide) Deliver(ctx context.Context, batch ingest.Batch, acknowled
 	if !s.shared { // or the live connection sees, and counts, every message
 		s.received.Add(len(all))
 		s.relief.onStorage.Add(int64(len(all)))
-		switch {
-		case s.relief.liveFeeds.Load():
-		case len(batch.Messages) == len(all):
-			s.publish(all)
-		default:
+		carried := all
+		if len(batch.Messages) < len(all) {
 			// A resumed session may still deliver for filters that were removed.
-			s.publish(slices.DeleteFunc(slices.Clone(all), func(m ingest.Message) bool { return !s.storedSet.Matches(m.Topic) }))
+			carried = slices.DeleteFunc(slices.Clone(all), func(m ingest.Message) bool { return !s.storedSet.Matches(m.Topic) })
 		}
+		s.overtaken.publishNews(carried, s.publish)
 	}
 
 	for done := 0; len(batch.Messages) > 0 || batch.QoS2; {
@@ -111,6 +109,9 @@ func (l *liveSide) cover() []topic.Subscription {
 func (l *liveSide) want(cover []topic.Subscription) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.relief.on.Load() {
+		l.overtaken.reset()
+	}
 	if l.wantedSet == nil || !slices.Equal(l.wanted, cover) {
 		l.wanted, l.wantedSet = cover, topic.NewSet(cover)
 		l.hub.Carry(slices.Concat(l.stored, cover))
@@ -121,7 +122,6 @@ func (l *liveSide) want(cover []topic.Subscription) {
 // Deliver implements broker.Handler.
 func (l *liveSide) Deliver(_ context.Context, batch ingest.Batch, acknowledge func(int)) error {
 	total, twins := len(batch.Messages), 0
-	relieving := l.relief.on.Load()
 	messages := batch.Messages[:0]
 	l.mu.Lock()
 	for _, m := range batch.Messages {
@@ -130,7 +130,7 @@ func (l *liveSide) Deliver(_ context.Context, batch ingest.Batch, acknowledge fu
 		if twin {
 			twins++
 		}
-		if (!twin || relieving) && l.wantedSet.Matches(m.Topic) {
+		if l.wantedSet.Matches(m.Topic) && (!twin || l.relieves(&m)) {
 			messages = append(messages, m)
 		}
 	}
@@ -142,8 +142,22 @@ func (l *liveSide) Deliver(_ context.Context, batch ingest.Batch, acknowledge fu
 	return nil
 }
 
+// relieves reports whether a message on a sink's topic is for the live side.
+func (l *liveSide) relieves(m *ingest.Message) bool {
+	switch {
+	case !l.relief.on.Load():
+		return false
+	case m.Retain: // it may be older than what the storage connection has brought
+		_, cached := l.hub.Last(m.Topic, nil)
+		return !cached
+	}
+	l.overtaken.add(m.Topic)
+	return true
+}
+
 // Linked implements broker.Handler.
 func (l *liveSide) Linked(up bool) {
+	l.overtaken.reset() // what it misses while it is away comes only with the backlog
 	if l.lost.Swap(!up) && up {
 		l.hub.Gap(l.cover())
 	}

@@ -18,7 +18,7 @@ type relief struct {
 	// stalled says that the buffer takes next to nothing.
 	stalled atomic.Bool
 	// on says that the live connection is asked for the sinks' topics, and
-	// liveFeeds that it has them, so that the storage connection's are old news.
+	// liveFeeds that it has them.
 	on, liveFeeds atomic.Bool
 	// onStorage and onLive count the sinks' messages since the last tick.
 	onStorage, onLive atomic.Int64

@@ -47,6 +47,7 @@ type Buffer interface {
 // Hub is the live side.
 type Hub interface {
 	Publish([]ingest.Message)
+	Last(name string, buf []byte) (ingest.Message, bool)
 	Demand() []topic.Subscription
 	DemandChanged() <-chan struct{}
 	Carry([]topic.Subscription)
@@ -81,6 +82,7 @@ type Router struct {
 	// alwaysLive is what the live connection carries even without listeners.
 	alwaysLive []topic.Subscription
 	relief     relief
+	overtaken  overtaken
 
 	linked chan struct{} // signalled when a connection comes or goes
 	beat   atomic.Pointer[time.Time]
