@@ -179,5 +179,5 @@ func insertDirectly(t *trial, w workload) {
 // fsyncEachWindow is the ceiling for a subject that syncs before it acknowledges:
 // one window of messages for each fsync, if nothing else took any time.
 func fsyncEachWindow(t *trial, w workload) {
-	t.record(rateFigure, float64(w.window)/fsyncTime(t).Seconds())
+	t.record(rateFigure, float64(w.window)/(fsyncTime(t)+w.fsyncDelay).Seconds())
 }

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// wideWindow is a window that one gatherPause cannot exhaust.
-	wideWindow = 200
+	wideWindow = 400
 	// hurryFor is how long pauses stay off after one seemed to exhaust the window.
 	hurryFor = 200 * time.Millisecond
 )

@@ -17,6 +17,8 @@ const (
 	defaultPingEvery = 30 * time.Second
 	// longStall is a stop in reading that may have overflowed the broker's queue.
 	longStall = 250 * time.Millisecond
+	// slowCommit is one that costs more than waiting for a fuller group does.
+	slowCommit = time.Millisecond
 )
 
 // errStranded ends a healthy connection. Mosquitto discards packets that queue up
@@ -163,8 +165,8 @@ func (s *session) serve(ctx context.Context, auditEvery time.Duration) error {
 			took := time.Since(start)
 			if took >= longStall {
 				s.stalled.Store(true)
-			} else {
-				s.awaitRefill(took / 4)
+			} else if took >= slowCommit {
+				s.awaitRefill(took / 2)
 			}
 		case <-audit.C:
 			if !s.stalled.Swap(false) && !s.answered {
@@ -196,12 +198,13 @@ func (s *session) resume(ctx context.Context) error {
 // awaitRefill gives the broker a moment to replace what was just acknowledged.
 // Without it two half windows take turns, and each pays for a slow fsync.
 func (s *session) awaitRefill(patience time.Duration) {
-	if patience < gatherPause/4 || s.inbox.len() >= s.expected {
+	if s.inbox.len() >= s.expected {
 		return
 	}
 	defer s.inbox.announce()
 	timeout := time.After(patience)
 	for s.inbox.len() < s.expected && !s.inbox.full() {
+		s.link.socket.acknowledgeNow()
 		select {
 		case <-s.inbox.ready:
 		case <-timeout:

@@ -10,10 +10,10 @@ import (
 
 const (
 	socketBufferBytes = 64 << 10
-	// A read below smallRead that comes within gatherPause of the last one shows a
+	// A read below smallRead that hardly had to wait shows a
 	// busy stream that is being sipped.
-	smallRead   = 32 << 10
-	gatherPause = time.Millisecond
+	smallRead   = socketBufferBytes * 3 / 4
+	gatherPause = 2 * time.Millisecond
 )
 
 // socket is the TCP connection below TLS and WebSocket. Those layers hand out one
@@ -50,23 +50,29 @@ func (s *socket) Write(p []byte) (int, error) {
 
 // acknowledgeNow sends the TCP acknowledgement that a write would have carried. A
 // broker that uses Nagle's algorithm, as Mosquitto does, would wait 40 ms for it.
-func (s *socket) acknowledgeNow() {
+func (s *socket) acknowledgeNow() { s.setOption(syscall.IPPROTO_TCP, syscall.TCP_QUICKACK, 1) }
+
+// setOption fails only on a closed socket, which the next read reports.
+func (s *socket) setOption(level, option, value int) {
 	if raw, err := s.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_QUICKACK, 1) })
+		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), level, option, value) })
 	}
 }
 
 func (s *socket) receive(p []byte) (int, error) {
 	s.drained()
 	if s.sipping && s.mayPause.Load() {
+		// Without the low-water mark, each segment would still wake the poller.
+		s.setOption(syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, socketBufferBytes)
 		time.Sleep(gatherPause)
+		s.setOption(syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, 1)
 	}
 	start := time.Now()
 	if err := s.SetReadDeadline(start.Add(time.Duration(s.patience.Load()))); err != nil {
 		return 0, err
 	}
 	n, err := s.TCPConn.Read(p)
-	s.sipping = n < smallRead && time.Since(start) < gatherPause/2
+	s.sipping = n < smallRead && time.Since(start) < gatherPause/4
 	return n, err
 }
 
