@@ -60,6 +60,7 @@ func wide() suite {
 	add(table, "websocket", workload{scheme: "ws"}, telegrafMemory)
 	add(table, "tcp-nodelay", workload{brokerConf: "set_tcp_nodelay true"}, telegrafMemory)
 	add(table, "mongo-50ms", workload{mongoRTT: 50 * time.Millisecond}, telegrafMemory)
+	add(table, "mongo-50ms-sinks-50", workload{messages: 60_000, mongoRTT: 50 * time.Millisecond, topics: 500, filters: lines})
 	add(table, "fsync-20ms", workload{fsyncDelay: 20 * time.Millisecond, messages: 100_000})
 	add(table, "one-core", workload{oneCore: true}, telegrafMemory)
 

@@ -36,10 +36,15 @@ type batch struct {
 // row is a message and the sink that shapes it, by their indexes.
 type row struct{ message, sink int32 }
 
-// newBatch sorts messages into collections. Those that belong in none become letters.
-func (w *Writer) newBatch(messages []ingest.Message) *batch {
+func (w *Writer) emptyBatch(messages []ingest.Message) *batch {
 	b := batches.Get().(*batch)
 	b.config, b.routes, b.messages = &w.config, w.routes, messages
+	return b
+}
+
+// newBatch sorts messages into collections. Those that belong in none become letters.
+func (w *Writer) newBatch(messages []ingest.Message) *batch {
+	b := w.emptyBatch(messages)
 	b.rows = slices.Grow(b.rows[:0], len(w.routes.collections))[:len(w.routes.collections)]
 	for i := range b.rows {
 		b.rows[i] = b.rows[i][:0]

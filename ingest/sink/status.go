@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -101,6 +102,14 @@ func (t *tally) note(f document.Fallbacks, sink *Sink) {
 	add(&t.raw, f.Raw)
 	add(&t.noID, f.NoID)
 	add(&t.noTime, f.NoTime)
+}
+
+func (t *tally) add(other *tally) {
+	add := func(s *sample, more sample) { s.count, s.sink = s.count+more.count, cmp.Or(more.sink, s.sink) }
+	t.duplicates += other.duplicates
+	add(&t.raw, other.raw)
+	add(&t.noID, other.noID)
+	add(&t.noTime, other.noTime)
 }
 
 func (w *Writer) count(t *tally) {

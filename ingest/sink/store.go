@@ -3,11 +3,18 @@ package sink
 import (
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway-edge/spillway/ingest"
 	"github.com/spillway-edge/spillway/ingest/sink/document"
 )
+
+// maxWrites is how many collections are written at once, each on a connection.
+const maxWrites = 8
 
 // attempt says what may be known about messages that are to be stored.
 type attempt int
@@ -36,27 +43,58 @@ func (w *Writer) store(ctx context.Context, messages []ingest.Message, kind atte
 
 // storeBatch writes to each collection, and adds what is refused to the batch's letters.
 func (w *Writer) storeBatch(ctx context.Context, b *batch, kind attempt) error {
+	if len(b.rows) == 1 {
+		return w.storeIn(ctx, b, w.routes.collections[0], b.rows[0], kind)
+	}
+	// Side by side, since each write waits for the uplink and the journal.
+	var writes errgroup.Group
+	writes.SetLimit(maxWrites)
+	var merging sync.Mutex
+	var failed atomic.Bool // the rest are not begun, and none is cut short with its fate unknown
 	for i, rows := range b.rows {
 		if len(rows) == 0 {
 			continue
 		}
-		c := w.routes.collections[i]
-		if err := w.storeRows(ctx, b, c, rows, kind); err != nil {
-			return err
-		}
-		written := 0
-		for j, outcome := range b.outcomes {
-			switch {
-			case outcome.Refusal != "":
-				b.refuse(&b.messages[rows[j].message], c.Namespace, outcome.Refusal)
-			case outcome.Existed:
-				b.tally.duplicates++
-			default:
-				written++
+		writes.Go(func() error {
+			if failed.Load() {
+				return nil
 			}
-		}
-		w.counters.written.Add(written) // now, since a retry of the batch will find them stored
+			part := w.emptyBatch(b.messages)
+			defer part.release()
+			if err := w.storeIn(ctx, part, w.routes.collections[i], rows, kind); err != nil {
+				failed.Store(true)
+				return err
+			}
+			merging.Lock()
+			defer merging.Unlock()
+			b.letters = append(b.letters, part.letters...)
+			b.tally.add(&part.tally)
+			return nil
+		})
 	}
+	return writes.Wait()
+}
+
+// storeIn writes rows to one collection, and notes in the batch what became of them.
+func (w *Writer) storeIn(ctx context.Context, b *batch, c *collection, rows []row, kind attempt) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	if err := w.storeRows(ctx, b, c, rows, kind); err != nil {
+		return err
+	}
+	written := 0
+	for j, outcome := range b.outcomes {
+		switch {
+		case outcome.Refusal != "":
+			b.refuse(&b.messages[rows[j].message], c.Namespace, outcome.Refusal)
+		case outcome.Existed:
+			b.tally.duplicates++
+		default:
+			written++
+		}
+	}
+	w.counters.written.Add(written) // now, since a retry of the batch will find them stored
 	return nil
 }
 
