@@ -24,6 +24,7 @@ type storageSide struct {
 
 // Deliver implements broker.Handler.
 func (s *storageSide) Deliver(ctx context.Context, batch ingest.Batch, acknowledge func(int)) error {
+	signal(s.delivering)
 	all := batch.Messages
 	var positions []int
 	batch.Messages, positions = s.wanted(all)
@@ -83,7 +84,7 @@ func (s *storageSide) Linked(up bool) {
 		s.hub.Gap(s.stored)
 	}
 	s.wasUp = true
-	s.wake()
+	signal(s.linked)
 }
 
 // liveSide handles the live connection.
@@ -161,7 +162,7 @@ func (l *liveSide) Linked(up bool) {
 	if l.lost.Swap(!up) && up {
 		l.hub.Gap(l.cover())
 	}
-	l.wake()
+	signal(l.linked)
 }
 
 // publish feeds the live side, which has no use for the stubs of oversize messages.

@@ -25,6 +25,8 @@ type relief struct {
 
 	waited time.Duration
 	agreed int
+	// idle says that nothing can change until another batch comes.
+	idle bool
 }
 
 // tick takes the buffer's total wait and the time since the last tick. It reports
@@ -48,6 +50,7 @@ func (f *relief) tick(waited, elapsed time.Duration, storageUp bool) (switched b
 		f.agreed = 0
 		f.on.Store(!f.on.Load())
 	}
+	f.idle = storage == 0 && wait == 0 && !f.on.Load()
 	f.stalled.Store(stalled && f.on.Load())
 	return switched
 }

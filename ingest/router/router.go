@@ -84,8 +84,9 @@ type Router struct {
 	relief     relief
 	overtaken  overtaken
 
-	linked chan struct{} // signalled when a connection comes or goes
-	beat   atomic.Pointer[time.Time]
+	linked     chan struct{} // signalled when a connection comes or goes
+	delivering chan struct{} // signalled by each batch for storage
+	beat       atomic.Pointer[time.Time]
 }
 
 // Status is the state of the connections. The embedded one is the storage
@@ -109,7 +110,7 @@ func New(cfg Config, mon *health.Monitor) *Router {
 	r := &Router{
 		hub: cfg.Hub, url: cfg.Broker.URL, enabled: cfg.Broker.Enabled,
 		received: mon.Metrics.NewCounter("mqtt_router_messages_received"),
-		linked:   make(chan struct{}, 1),
+		linked:   make(chan struct{}, 1), delivering: make(chan struct{}, 1),
 	}
 	r.beat.Store(new(time.Now()))
 	for _, s := range cfg.Subscriptions {

@@ -7,7 +7,11 @@ import (
 	"github.com/spillway-edge/spillway/ingest/topic"
 )
 
-const tickEvery = 250 * time.Millisecond
+const (
+	tickEvery = 250 * time.Millisecond
+	// dozeFor is the tick while no message moves. Waking is all that an idle daemon costs.
+	dozeFor = 10 * time.Second
+)
 
 // supervise follows the listeners' demand and the buffer's backpressure, and opens
 // the second connection while either needs it.
@@ -20,6 +24,7 @@ func (r *Router) supervise(ctx context.Context) {
 	}()
 	tick := time.NewTicker(tickEvery)
 	defer tick.Stop()
+	var stirred chan struct{} // r.delivering while dozing, or else nil
 
 	for {
 		needed := len(r.live.cover()) > 0
@@ -38,6 +43,10 @@ func (r *Router) supervise(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-r.linked:
+		case <-stirred:
+			stirred = nil
+			r.beat.Store(new(time.Now()))
+			tick.Reset(tickEvery)
 		case <-r.hub.DemandChanged():
 			start := time.Now()
 			r.plan()
@@ -50,6 +59,13 @@ func (r *Router) supervise(ctx context.Context) {
 			if r.storage != nil && r.relief.tick(r.storage.buffer.Waited(), elapsed, r.storage.client.Connected()) && !r.shared {
 				r.plan()
 				r.hub.Gap(r.stored)
+			}
+			if r.storage == nil || r.relief.idle {
+				stirred = r.delivering
+				tick.Reset(dozeFor)
+			} else if stirred != nil {
+				stirred = nil
+				tick.Reset(tickEvery)
 			}
 		}
 	}
@@ -89,9 +105,9 @@ func (r *Router) openLive(ctx context.Context) func() {
 	}
 }
 
-func (r *Router) wake() {
+func signal(c chan<- struct{}) {
 	select {
-	case r.linked <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
