@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -16,6 +17,10 @@ import (
 	"github.com/spillway-edge/spillway/ingest/setting"
 	"github.com/spillway-edge/spillway/systemd"
 )
+
+// gcPercent trades a little CPU for memory. Most of the heap is payloads, which the
+// collector need not scan.
+const gcPercent = 65
 
 type runCommand struct{}
 
@@ -35,6 +40,10 @@ func (*runCommand) Run(g *globals) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // losing the log's reader must not lose the buffer
+
+	if _, set := os.LookupEnv("GOGC"); !set {
+		debug.SetGCPercent(gcPercent)
+	}
 
 	cfg, err := g.load()
 	if err != nil {
