@@ -7,7 +7,7 @@ import (
 
 // pace is the least time between two wake-ups of a listener. Waking it, and the
 // write that follows, cost as much as dozens of events.
-const pace = 10 * time.Millisecond
+const pace = 13 * time.Millisecond
 
 // pacer wakes a listener at once after a quiet spell, and otherwise together with
 // the others when the pace allows, or sooner if a burst could overflow a queue.
