@@ -146,7 +146,7 @@ func (s *session) admit(messages []ingest.Message, p *packet, now time.Time) []i
 	}
 	if m.Oversize > 0 {
 		s.counters.oversize.Inc()
-		s.mon.RaiseFor("oversize", time.Hour, oversize(&s.options, m.Topic, m.Oversize))
+		s.mon.RaiseFor("oversize", time.Hour, oversize(&s.options, m.Oversize))
 	}
 	s.stamper.stamp(&m, now)
 	return append(messages, m)

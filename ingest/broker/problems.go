@@ -93,11 +93,12 @@ var (
 	}
 )
 
-func oversize(o *Options, topic string, size uint32) health.Problem {
+// oversize leaves the topic out, because users may read status whatever their ACL.
+func oversize(o *Options, size uint32) health.Problem {
 	return health.Problem{
 		Code:    "message-too-large",
-		Message: fmt.Sprintf("a message of %d bytes on %.200q was skipped: the limit is %d", size, topic, o.MaxMessageBytes),
-		Remedy:  "Publish smaller messages, or raise mqtt-client.max-message-bytes.",
+		Message: fmt.Sprintf("a message of %d bytes was skipped: the limit is %d", size, o.MaxMessageBytes),
+		Remedy:  "Publish smaller messages, or raise mqtt-client.max-message-bytes. If a sink matches, a dead letter has the topic.",
 		Notice:  true,
 	}
 }
