@@ -75,8 +75,9 @@ func wear(perSecond int, d time.Duration, outage bool) func(*trial) {
 			daemon.Stop()
 			t.configure(daemon, w, s)
 			daemon.Start()
-			t.awaitStored(1, n)
 		}
+		// MongoDB counts documents before it commits them, and this stop does not drain.
+		daemon.AwaitMetric("mqtt_buffer_size", 0)
 		daemon.Stop()
 		t.verify(r, 0, 1)
 	}
