@@ -20,7 +20,7 @@ import (
 
 // gcPercent trades a little CPU for memory. Most of the heap is payloads, which the
 // collector need not scan.
-const gcPercent = 65
+const gcPercent = 55
 
 type runCommand struct{}
 

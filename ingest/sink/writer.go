@@ -25,7 +25,7 @@ import (
 const (
 	// maxLeaseBytes bounds a batch, and with it the writer's memory: the batch is
 	// held once as BSON and once more on its way to the socket.
-	maxLeaseBytes = 2 << 20
+	maxLeaseBytes = 1536 << 10
 	maxRetryDelay = 30 * time.Second
 )
 
