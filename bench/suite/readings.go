@@ -188,9 +188,6 @@ func (t *trial) stored(sinks int) (total int) {
 // is far, so that looking costs the servers next to nothing.
 func (t *trial) awaitStored(sinks, want int) (have int, last time.Time) {
 	patience := rig.Patience
-	if t.subject.program != "" {
-		patience = 5 * time.Second // a peer may well have lost some
-	}
 	start, before := time.Now(), t.stored(sinks)
 	for have, last = before, start; have < want && time.Since(last) < patience; {
 		pause := time.Since(start) / 4
@@ -199,7 +196,9 @@ func (t *trial) awaitStored(sinks, want int) (have int, last time.Time) {
 		}
 		time.Sleep(min(max(pause, 2*time.Millisecond), 200*time.Millisecond))
 		if now := t.stored(sinks); now > have {
-			have, last = now, time.Now()
+			if have, last = now, time.Now(); t.subject.program != "" {
+				patience = 5 * time.Second // once a peer has begun, silence means that it lost the rest
+			}
 		}
 	}
 	return have, last
