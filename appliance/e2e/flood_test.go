@@ -132,7 +132,9 @@ func TestEverNewTopicsAreAllStoredInBoundedMemory(t *testing.T) {
 		return fmt.Sprint("sensors/device", i), payload
 	})
 	g.wantAtMost("spillway_cache_bytes", float64(bound))
-	g.awaitStatus(fmt.Sprint("/mqtt?topic=sensors/device", n-1), http.StatusOK)
+	// The flood's own last topic may be gone: under backpressure it overtakes the backlog.
+	g.publish("sensors/newest", "x")
+	g.awaitStatus("/mqtt?topic=sensors/newest", http.StatusOK)
 	g.awaitStatus("/mqtt?topic=sensors/device0", http.StatusNotFound)
 }
 

@@ -102,9 +102,11 @@ func TestNoTTLDeletesWhatArrivedWithTheClockUnset(t *testing.T) {
 	rig.Check(t, rig.Admin(server.Client, bson.D{{Key: "setParameter", Value: 1}, {Key: "ttlMonitorSleepSecs", Value: 1}}))
 	g.await("the TTLs", func() bool { return len(g.find("events")) < 3 && len(g.find("series")) < 3 })
 
-	g.leaveUnconfirmed(func() { g.put(unset) }) // its timestamp now differs, and it is still found
-	g.want("events", "unset", "new")
-	g.want("series", "unset", "new")
+	retried := g.message("sensors/a", "retried")
+	retried.ReceivedAt, retried.ClockUnset = unset.ReceivedAt, true
+	g.leaveUnconfirmed(func() { g.put(retried) }) // the retry gives it another timestamp, and it is still found
+	g.want("events", "unset", "new", "retried")
+	g.want("series", "unset", "new", "retried")
 }
 
 func TestACollectionThatDisagreesIsReportedAndLeftAlone(t *testing.T) {
