@@ -20,10 +20,6 @@ func headline() suite {
 			name: "window-20", table: "MQTT 3.1.1 at Mosquitto's default window", subjects: slices.Concat(profiles, peers, []subject{fsyncBound}),
 			run: workload{messages: 150_000, window: defaultWindow, client: "protocol-version: 3"}.drain,
 		},
-		{
-			name: "window-20-sd", table: "MQTT 3.1.1 at Mosquitto's default window", subjects: []subject{durable, fsyncBound},
-			run: workload{messages: 3000, window: defaultWindow, client: "protocol-version: 3", fsyncDelay: 20 * time.Millisecond}.drain,
-		},
 		{name: "idle", table: "Idle", subjects: profiles, guests: peers, together: true, once: true, run: idle},
 	}}
 	telegraf := of(telegrafMemory)
@@ -43,7 +39,6 @@ func headline() suite {
 		report.Goal{Ref: ref("drain", durable, rateFigure), AtLeast: 5, Times: of(bentoSQLite)},
 		report.Goal{Ref: ref("window-20", telemetry, rateFigure), AtLeast: 2, Times: of(peers...)},
 		report.Goal{Ref: ref("window-20", durable, rateFigure), AtLeast: 0.75, Times: of(fsyncBound)},
-		report.Goal{Ref: ref("window-20-sd", durable, rateFigure), AtLeast: 0.75, Times: of(fsyncBound)},
 	)
 	return s
 }

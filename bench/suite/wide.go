@@ -92,6 +92,11 @@ func wide() suite {
 		)
 	}
 	s.goals = append(s.goals, report.Goal{Ref: ref("fsync-20ms", durable, rateFigure), AtLeast: 20_000})
+	s.cases = append(s.cases, benchCase{
+		name: "window-20-sd", table: "Mosquitto's default window and an fsync of 20 ms", subjects: []subject{durable, fsyncBound},
+		run: workload{messages: 3000, window: defaultWindow, client: "protocol-version: 3", fsyncDelay: 20 * time.Millisecond}.drain,
+	})
+	s.goals = append(s.goals, report.Goal{Ref: ref("window-20-sd", durable, rateFigure), AtLeast: 0.75, Times: of(fsyncBound)})
 	return s
 }
 
