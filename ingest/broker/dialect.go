@@ -9,7 +9,6 @@ import (
 	v3 "github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/spillway-edge/spillway/ingest/setting"
-	"github.com/spillway-edge/spillway/ingest/topic"
 )
 
 // dialect is what differs between MQTT 5 and 3.1.1. One session loop runs over both.
@@ -17,7 +16,7 @@ type dialect interface {
 	version() int
 	connect(o *Options) []byte
 	connack(body []byte) (welcome, error)
-	subscribe(id uint16, sub topic.Subscription, identifier int) []byte
+	subscribe(id uint16, r request) []byte
 	unsubscribe(id uint16, filter string) []byte
 }
 
@@ -27,6 +26,7 @@ type welcome struct {
 	keepAlive      *uint16 // set if the broker overrides ours
 	receiveMaximum *uint16 // set if the broker names its own
 	identifiers    bool    // subscriptions may have one
+	alwaysReplays  bool    // no SUBSCRIBE can decline the retained values
 }
 
 type mqtt5 struct{}
@@ -79,10 +79,13 @@ func (mqtt5) connack(body []byte) (welcome, error) {
 	return welcome{sessionPresent: ack.SessionPresent, keepAlive: ack.Properties.ServerKeepAlive, receiveMaximum: ack.Properties.ReceiveMaximum, identifiers: available == nil || *available == 1}, nil
 }
 
-func (mqtt5) subscribe(id uint16, sub topic.Subscription, identifier int) []byte {
-	p := v5.Subscribe{PacketID: id, Subscriptions: []v5.SubOptions{{Topic: sub.Filter, QoS: sub.QoS}}}
-	if identifier != 0 {
-		p.Properties = &v5.Properties{SubscriptionIdentifier: &identifier}
+func (mqtt5) subscribe(id uint16, r request) []byte {
+	p := v5.Subscribe{PacketID: id, Subscriptions: []v5.SubOptions{{Topic: r.Filter, QoS: r.QoS}}}
+	if r.again {
+		p.Subscriptions[0].RetainHandling = v5.RetainSendOnSubscribeIfNew
+	}
+	if r.identifier != 0 {
+		p.Properties = &v5.Properties{SubscriptionIdentifier: &r.identifier}
 	}
 	return encode5(&p)
 }
@@ -122,7 +125,7 @@ func (mqtt311) connack(body []byte) (welcome, error) {
 	}
 	switch code := ack.ReturnCode; {
 	case code == v3.Accepted:
-		return welcome{sessionPresent: ack.SessionPresent}, nil
+		return welcome{sessionPresent: ack.SessionPresent, alwaysReplays: true}, nil
 	case code <= v3.ErrRefusedNotAuthorised:
 		return welcome{}, [...]refusal{1: refusedVersion, refusedClientID, refusedUnavailable, refusedCredentials, refusedUnauthorized}[code]
 	default:
@@ -130,10 +133,10 @@ func (mqtt311) connack(body []byte) (welcome, error) {
 	}
 }
 
-func (mqtt311) subscribe(id uint16, sub topic.Subscription, _ int) []byte {
+func (mqtt311) subscribe(id uint16, r request) []byte {
 	return encode311(&v3.SubscribePacket{
 		FixedHeader: v3.FixedHeader{MessageType: v3.Subscribe, Qos: 1},
-		MessageID:   id, Topics: []string{sub.Filter}, Qoss: []byte{sub.QoS},
+		MessageID:   id, Topics: []string{r.Filter}, Qoss: []byte{r.QoS},
 	})
 }
 

@@ -19,6 +19,8 @@ import (
 const (
 	memoryFile    = "session.json"
 	memoryVersion = 1
+	// maxRemoved bounds remembered.Removed, which only edits of the sinks make longer.
+	maxRemoved = 1000
 )
 
 // remembered is the content of session.json.
@@ -27,6 +29,9 @@ type remembered struct {
 	ClientID string `json:"clientId"`
 	// Subscribed are the filters that the broker's session may hold.
 	Subscribed []string `json:"subscribed"`
+	// Removed are the filters that it once held. A killed broker goes back to its
+	// last save without saying so, and that may still have them.
+	Removed []string `json:"removed,omitempty"`
 	// Replayed are the sink filters whose retained values this session has had.
 	Replayed []string `json:"replayed"`
 	// Inherited says that the session was there before us, with filters unknown to us.
@@ -47,6 +52,13 @@ type memory struct {
 	sinks []topic.Subscription
 	// fresh are the sink filters that were new to the session when it subscribed.
 	fresh *topic.Set
+
+	resumed bool // the session is older than this connection
+	// added are the filters that this run gave to a resumed session, which the
+	// broker's last save may therefore lack.
+	added []string
+	// revivable are those of Removed that this connection has yet to remove again.
+	revivable []string
 }
 
 func loadMemory(dir, clientID string, sinks []topic.Subscription, mon *health.Monitor) *memory {
@@ -74,11 +86,13 @@ func (m *memory) findFresh() {
 // connected reports whether the broker has forgotten a session of ours.
 func (m *memory) connected(sessionPresent bool) (forgotten bool) {
 	known := len(m.Subscribed) > 0
-	if sessionPresent {
+	if m.resumed = sessionPresent; m.resumed {
 		m.Inherited = m.Inherited || !known
+		m.revivable = slices.Clone(m.Removed)
 		return false
 	}
-	m.Subscribed, m.Replayed, m.Inherited = nil, nil, false
+	m.Subscribed, m.Removed, m.Replayed, m.Inherited = nil, nil, nil, false
+	m.added, m.revivable = nil, nil
 	m.findFresh()
 	return known
 }
@@ -93,15 +107,26 @@ func (m *memory) holdsOnly(cover []topic.Subscription) bool {
 // in the broker that we do not know of.
 func (m *memory) subscribing(requests []request) {
 	for _, r := range requests {
-		if !slices.Contains(m.Subscribed, r.Filter) {
-			m.Subscribed = append(m.Subscribed, r.Filter)
+		if r.remove || slices.Contains(m.Subscribed, r.Filter) {
+			continue
+		}
+		m.Subscribed, m.Removed = append(m.Subscribed, r.Filter), without(m.Removed, r.Filter)
+		if m.resumed {
+			m.added = append(m.added, r.Filter)
 		}
 	}
 	m.save()
 }
 
 func (m *memory) unsubscribed(filter string) {
-	m.Subscribed = slices.DeleteFunc(m.Subscribed, func(f string) bool { return f == filter })
+	m.Subscribed, m.revivable = without(m.Subscribed, filter), without(m.revivable, filter)
+	if !slices.Contains(m.Removed, filter) {
+		m.Removed = append(m.Removed[max(0, len(m.Removed)+1-maxRemoved):], filter)
+	}
+}
+
+func without(filters []string, filter string) []string {
+	return slices.DeleteFunc(filters, func(f string) bool { return f == filter })
 }
 
 // replayed records that the retained values of the active filters have arrived.

@@ -218,7 +218,7 @@ func TestAMissedAnswerMakesAResumedSessionSubscribeAgain(t *testing.T) {
 	sink := topic.Subscription{Filter: "t", QoS: 1}
 	s := start(t, Storage{Sinks: []topic.Subscription{sink}}, nil)
 	s.welcome(false)
-	s.expect(mqtt5{}.subscribe(1, sink, 0))
+	s.expect(mqtt5{}.subscribe(1, request{Subscription: sink}))
 	s.send([]byte{suback << 4, 4, 0, 1, 0, 1})
 	s.expect(pingPacket)
 
@@ -231,7 +231,7 @@ func TestAMissedAnswerMakesAResumedSessionSubscribeAgain(t *testing.T) {
 
 	s.accept()
 	s.welcome(true)
-	s.expect(mqtt5{}.subscribe(2, sink, 0))
+	s.expect(mqtt5{}.subscribe(2, request{Subscription: sink}))
 }
 
 func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
@@ -314,5 +314,5 @@ func TestSessionFileVersion1(t *testing.T) {
 	}
 	s := start(t, Storage{Dir: dir, Sinks: sinks}, nil)
 	s.welcome(true)
-	s.expect(mqtt5{}.subscribe(1, sinks[0], 0), mqtt5{}.unsubscribe(2, "alarms/#"))
+	s.expect(mqtt5{}.subscribe(1, request{Subscription: sinks[0]}), mqtt5{}.unsubscribe(2, "alarms/#"), mqtt5{}.unsubscribe(3, "old/#"))
 }

@@ -22,12 +22,18 @@ const (
 )
 
 // grant is the broker's answer to a subscription.
-type grant struct{ asked, code byte }
+type grant struct {
+	asked, code byte
+	unsure      bool // the broker may have lost it since
+}
 
 // request is a SUBSCRIBE or UNSUBSCRIBE that awaits its answer.
 type request struct {
 	topic.Subscription
 	remove bool
+	// again is for a filter that the broker probably has, and so need not replay.
+	again      bool
+	identifier int // 0 for none
 }
 
 // subscriptions moves the broker's filters towards the wanted ones, a step at a
@@ -78,6 +84,14 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 		return false
 	}
 	forgotten = u.memory.connected(w.sessionPresent)
+	for _, filter := range u.memory.added {
+		if g, ok := u.granted[filter]; ok {
+			u.granted[filter] = grant{asked: g.asked, code: g.code, unsure: true}
+		}
+	}
+	if w.alwaysReplays && len(u.memory.added) > 0 {
+		u.memory.findFresh() // or every reconnect would store their retained values
+	}
 	if m := u.memory; m.Inherited {
 		if !w.identifiers || !m.holdsOnly(u.wanted) {
 			m.Generation++ // saved before the first SUBSCRIBE
@@ -141,7 +155,7 @@ func (u *subscriptions) advance(s *session) (err error) {
 			leaving = append(leaving, r.Subscription)
 			out = append(out, s.link.dialect.unsubscribe(u.lastID, r.Filter)...)
 		} else {
-			out = append(out, s.link.dialect.subscribe(u.lastID, r.Subscription, u.marks.identifier(r.Filter))...)
+			out = append(out, s.link.dialect.subscribe(u.lastID, r)...)
 		}
 	}
 	u.step.leaving = topic.NewSet(leaving)
@@ -163,17 +177,17 @@ func (u *subscriptions) plan() (requests []request, carried []topic.Subscription
 		}
 	}
 	if u.memory != nil {
-		for _, filter := range u.memory.Subscribed {
+		for _, filter := range slices.Concat(u.memory.Subscribed, u.memory.revivable) {
 			unwanted[filter] = true
 		}
 	}
 	for _, sub := range u.wanted {
 		delete(unwanted, sub.Filter)
-		if g, ok := u.granted[sub.Filter]; !ok || g.asked != sub.QoS {
-			requests = append(requests, request{Subscription: sub})
+		if g, ok := u.granted[sub.Filter]; !ok || g.asked != sub.QoS || g.unsure {
+			requests = append(requests, request{Subscription: sub, again: g.unsure, identifier: u.marks.identifier(sub.Filter)})
 		}
 	}
-	for filter := range unwanted {
+	for _, filter := range slices.Sorted(maps.Keys(unwanted)) {
 		requests = append(requests, request{Subscription: topic.Subscription{Filter: filter}, remove: true})
 	}
 	u.dirty = len(requests) > 0 // look again after the step
@@ -265,7 +279,7 @@ func (u *subscriptions) complete() bool {
 	defer u.mu.Unlock()
 	return !slices.ContainsFunc(u.wanted, func(sub topic.Subscription) bool {
 		g, ok := u.granted[sub.Filter]
-		return !ok || g.code >= refusedFrom
+		return !ok || g.code >= refusedFrom || g.unsure
 	})
 }
 

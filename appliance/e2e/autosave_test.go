@@ -1,0 +1,79 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spillway-edge/spillway/bench/rig"
+)
+
+// A killed Mosquitto resumes the session as it last saved it, with the filters of that time.
+func TestAChangeOfFiltersOutlivesABrokerThatGoesBackToAnOlderSave(t *testing.T) {
+	t.Parallel()
+	each(t, []string{"5", "3"}, func(t *testing.T, protocol string) {
+		each(t, []string{"broker alone", "whole machine"}, func(t *testing.T, killed string) {
+			const sink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: 1}]}`
+			g := newGatewayOn(t, rig.StartBroker(t, rig.BrokerOptions{Persistence: true}), sharedMongo)
+			g.set(`{profile: durable, mqtt-client: {protocol-version: %s}}`, protocol)
+			g.set(sink, "sensors/a")
+			g.start()
+			g.Stop()
+			g.broker.Stop()
+			g.broker.Start()
+
+			g.set(sink, "sensors/#")
+			g.start()
+			g.awaitReplayed("sensors/#")
+			if killed == "whole machine" {
+				g.Kill()
+			}
+			g.broker.Kill()
+			g.broker.Start()
+			if killed == "whole machine" {
+				g.Start()
+			}
+
+			g.Await("the new filter alone", func() bool {
+				return slices.Equal(g.broker.Subscriptions(), []string{clientID + " 1 sensors/#"}) &&
+					strings.Contains(g.broker.Log(), clientID+" sensors/a\n")
+			})
+			g.publish("sensors/a", "under both filters")
+			g.publish("sensors/b", "under the new one")
+			g.wantStored("under both filters", "under the new one")
+		})
+	})
+}
+
+func TestAReconnectAfterAChangeOfFiltersStoresNoRetainedValueAgain(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(_ *testing.T, g *gateway) {
+		link := g.linkBroker()
+		g.start()
+		// At QoS 0, so that the cut cannot cause a redelivery.
+		g.broker.Publish(rig.Message{Topic: "alarms/a", Payload: []byte("retained"), Retain: true})
+		g.set(`mqtt-mongo-writer: {mongo-sink: [{topic: "alarms/#", database: $DB, collection: events, qos: 1}]}`)
+		g.restart()
+		g.awaitReplayed("alarms/#")
+		g.wantStored("retained")
+
+		link.Cut()
+		g.AwaitMetric("spillway_broker_connects_total", 2)
+		g.AwaitReady()
+		g.publish("alarms/b", "after")
+		g.wantStored("retained", "after")
+	})
+}
+
+// awaitReplayed waits until session.json says that the filter's retained values have arrived.
+func (g *gateway) awaitReplayed(filter string) {
+	g.t.Helper()
+	g.Await("the replay of "+filter, func() bool {
+		var session struct{ Replayed []string }
+		content, err := os.ReadFile(filepath.Join(g.StateDir, "session.json"))
+		return err == nil && json.Unmarshal(content, &session) == nil && slices.Contains(session.Replayed, filter)
+	})
+}
