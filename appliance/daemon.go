@@ -165,8 +165,9 @@ func start(loops ...func(context.Context)) (stop func()) {
 // Started is closed once HTTP is up.
 func (d *Daemon) Started() <-chan struct{} { return d.started }
 
-// Reload applies the users, ACL, pipelines and certificates of next. After an
-// error nothing has changed. Calls must not overlap.
+// Reload applies the users, ACL, pipelines and certificates of next. Status names
+// its other changes, which need a restart. After an error nothing has changed.
+// Calls must not overlap.
 func (d *Daemon) Reload(next *config.Config) error {
 	if err := d.server.Reload(next.API); err != nil {
 		return err
@@ -174,5 +175,6 @@ func (d *Daemon) Reload(next *config.Config) error {
 	inForce := *d.cfg
 	inForce.API.Users, inForce.API.Authorizer = next.API.Users, next.API.Authorizer
 	d.warn(&inForce)
+	d.awaitRestart(d.cfg.NeedsRestart(next))
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spillway-edge/spillway/appliance/config"
@@ -67,6 +68,20 @@ func (d *Daemon) warn(cfg *config.Config) {
 		d.mon.Raise(warning.Code, warning)
 	}
 	d.warnings = warnings
+}
+
+// awaitRestart has status list the keys that the file has changed and a reload could not.
+func (d *Daemon) awaitRestart(keys []string) {
+	if len(keys) == 0 {
+		d.mon.Clear("restart")
+		return
+	}
+	d.mon.Raise("restart", health.Problem{
+		Code:    "config-needs-restart",
+		Message: "these changes need a restart: " + strings.Join(keys, ", "),
+		Remedy:  "Restart the daemon (systemctl restart spillway).",
+		Notice:  true,
+	})
 }
 
 func (d *Daemon) checkClock() {

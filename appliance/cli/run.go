@@ -27,7 +27,7 @@ type runCommand struct{}
 func (*runCommand) Help() string {
 	return `Runs in the foreground and logs to standard error. SIGTERM or SIGINT stops it in order: what MongoDB does not take in time is saved in state-dir for the next start.
 
-SIGHUP reloads users, the ACL, pipelines, certificates and the log level. A bad file changes nothing, and changes that need a restart are named in the log.
+SIGHUP reloads users, the ACL, pipelines, certificates and the log level. A bad file changes nothing, and changes that need a restart are named in the log and in status.
 
 Exit status: 0 after an orderly stop, 78 for a bad configuration, otherwise 1.`
 }
@@ -124,13 +124,12 @@ func (s *service) reload() error {
 	if err != nil {
 		return err
 	}
+	level := s.level.Level()
+	s.level.SetLevel(levels[next.Logging.Level]) // first, since the reload logs its warnings
 	if err := s.daemon.Reload(next); err != nil {
+		s.level.SetLevel(level)
 		return err
 	}
-	s.level.SetLevel(levels[next.Logging.Level])
-	s.log.Info("configuration reloaded")
-	if keys := s.cfg.NeedsRestart(next); len(keys) > 0 {
-		s.log.Warn("these changes need a restart: " + strings.Join(keys, ", "))
-	}
+	s.log.Info("configuration reloaded", zap.Strings("needRestart", s.cfg.NeedsRestart(next)))
 	return nil
 }

@@ -93,4 +93,11 @@ func TestReloadAppliesTheLogLevelAndVariablesAndNamesTheRest(t *testing.T) {
 	if profile := getJSON[struct{ Profile string }](g, "/mqtt/status").Profile; profile != "telemetry" {
 		t.Errorf("the profile is now %s", profile)
 	}
+	g.awaitProblem("config-needs-restart")
+
+	g.set(`{profile: ~, mqtt-client: {keep-alive-seconds: ~}}`)
+	g.hangUp("problem resolved")
+	if g.hasProblem("config-needs-restart") {
+		t.Error("status asks for a restart after the changes were taken back")
+	}
 }

@@ -78,6 +78,14 @@ func TestAnUncleanStopSaysWhatItCost(t *testing.T) {
 	want(t, "the notice after an orderly stop", s.problem("unclean-stop"), "")
 }
 
+func TestAnUnwritableStateDirIsNamed(t *testing.T) {
+	t.Parallel()
+	cfg := defaults(t)
+	// Permissions would not stop root, but nobody can write a file over a directory.
+	check(t, os.Mkdir(filepath.Join(cfg.Dir, markTelemetry), 0o750))
+	open(t, cfg).wantProblem("state-dir-unwritable", markTelemetry)
+}
+
 func TestAHealthyRunSparesTheDisk(t *testing.T) {
 	t.Parallel()
 	for _, profile := range []string{"durable", Spill, BlockingQueue} {

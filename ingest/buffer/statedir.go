@@ -93,7 +93,12 @@ func (b *Buffer) markRunning() {
 	// The parent too, in case the state directory is new.
 	_ = wal.SyncPath(filepath.Dir(b.cfg.Dir)) // it may not be ours to read
 	if err = errors.Join(err, os.WriteFile(own, nil, 0o640), b.lock.Sync()); err != nil {
-		b.mon.Log.Warn("cannot write to state-dir, so an unclean stop of this run would go unnoticed", zap.Error(err))
+		b.mon.Raise("state-dir", health.Problem{
+			Code:    "state-dir-unwritable",
+			Message: "state-dir could not be written at the start, so a backlog may not be saved, and an unclean stop would go unnoticed: " + err.Error(),
+			Remedy:  "Check its owner, and the kernel log for a disk that has turned read-only. Then restart.",
+			Notice:  true,
+		})
 	}
 }
 
