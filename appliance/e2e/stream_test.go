@@ -106,13 +106,14 @@ func (g *gateway) startNginx() string {
 	dir, addr := g.t.TempDir(), rig.Loopback(rig.Port(g.t))
 	conf := rig.WriteFile(g.t, dir, "nginx.conf", fmt.Sprintf(`
 daemon off; master_process off; pid %[1]s/pid; error_log stderr;
+user root; # unused without workers, but the default group of some builds does not exist
 events {}
 http {
   access_log off;
   client_body_temp_path %[1]s; proxy_temp_path %[1]s; fastcgi_temp_path %[1]s; uwsgi_temp_path %[1]s; scgi_temp_path %[1]s;
   server { listen %[2]s; location / { proxy_pass %[3]s; } }
 }`, dir, addr, g.URL("")))
-	nginx := rig.NewProcess(g.t, "nginx", "-c", conf)
+	nginx := rig.NewProcess(g.t, "nginx", "-e", "stderr", "-c", conf)
 	nginx.Launch()
 	nginx.Await("nginx", func() bool { return rig.Listening(addr) })
 	return addr
