@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -74,6 +75,17 @@ type HTTPListener struct {
 // SetDefaults implements setting.Defaulter.
 func (l *HTTPListener) SetDefaults() { *l = HTTPListener{Enabled: true, Host: "127.0.0.1", Port: 8080} }
 
+// Validate implements setting.Validator.
+func (l *HTTPListener) Validate() []setting.Fault { return hostFaults(l.Host) }
+
+// hostFaults refuses what can be neither an address nor a name, without asking DNS.
+func hostFaults(host string) []setting.Fault {
+	if _, err := netip.ParseAddr(host); err == nil || !strings.ContainsAny(host, ":/[]*, ") {
+		return nil
+	}
+	return []setting.Fault{{Key: "host", Reason: "write one address or host name alone, such as 127.0.0.1, 0.0.0.0 or ::1; the port has its own key"}}
+}
+
 // HTTPSListener is the https-listener block.
 type HTTPSListener struct {
 	Host     string `yaml:"host"`
@@ -87,13 +99,14 @@ func (l *HTTPSListener) SetDefaults() { *l = HTTPSListener{Host: "127.0.0.1", Po
 
 // Validate implements setting.Validator. It reads the two files.
 func (l *HTTPSListener) Validate() []setting.Fault {
+	faults := hostFaults(l.Host)
 	if l.CertFile == "" || l.KeyFile == "" {
-		return nil // the reader reports these
+		return faults // the reader reports these
 	}
 	if _, err := l.certificate(); err != nil {
-		return []setting.Fault{{Key: "cert-file", Reason: err.Error()}}
+		faults = append(faults, setting.Fault{Key: "cert-file", Reason: err.Error()})
 	}
-	return nil
+	return faults
 }
 
 // User is an entry of users.
