@@ -26,6 +26,12 @@ func (r *reader) unknownKey(path string, e entry, siblings []entry, fields []fie
 		return
 	}
 
+	if block, _, _ := strings.Cut(strings.TrimPrefix(strings.ReplaceAll(e.key, "/", "."), "."), "."); block != e.key &&
+		slices.ContainsFunc(fields, func(f field) bool { return f.key == block }) {
+		r.failAt(e.line, key, `a key cannot be a path; write "`+block+`:", and indent its keys on the lines below`)
+		return
+	}
+
 	var advice []string
 	if near := nearest(e.key, fields); near != "" {
 		advice = append(advice, "did you mean "+near+"?")
