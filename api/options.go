@@ -128,13 +128,19 @@ func (u *User) Validate() []setting.Fault {
 	if secrets := slices.DeleteFunc([]setting.Secret{u.Password, u.PasswordHash, u.Token}, func(s setting.Secret) bool { return s == "" }); len(secrets) != 1 {
 		fault("", "give exactly one of password, password-hash and token, and do not leave it empty")
 	}
-	if _, err := bcrypt.Cost([]byte(u.PasswordHash)); u.PasswordHash != "" && (err != nil || len(u.PasswordHash) != bcryptLength) {
+	if u.PasswordHash != "" && !IsBcrypt(u.PasswordHash) {
 		fault("password-hash", "it is not a bcrypt hash; make one with `spillway user`")
 	}
 	if strings.ContainsFunc(string(u.Token), func(r rune) bool { return r <= ' ' || r > '~' }) {
 		fault("token", "a token is printable ASCII without spaces; make one with `spillway user --token`")
 	}
 	return faults
+}
+
+// IsBcrypt reports whether s has the form of a bcrypt hash.
+func IsBcrypt(s setting.Secret) bool {
+	_, err := bcrypt.Cost([]byte(s))
+	return err == nil && len(s) == bcryptLength
 }
 
 // Authorizer is the mqtt-topic-authorizer block.

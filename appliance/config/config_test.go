@@ -137,6 +137,7 @@ func TestStateDirOfAFaultyFile(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	const (
+		hash   = "$2a$10$bU97j4Dr8XU8RzmmU/fQmeOwPn9dRypvNDVKrjQKei4XUgY1BraBy"
 		access = "users: [{userid: a, token: b}]\nmqtt-topic-authorizer: {acl: {r: [a]}}\n"
 		sinks  = "mqtt-mongo-writer: {mongo-sink: [{topic: a, database: d, collection: c}]}\n"
 	)
@@ -146,6 +147,7 @@ func TestWarnings(t *testing.T) {
 		"mqtt-mongo-writer: {enabled: false}\nhttp-listener: {enabled: false}":                    "",
 		sinks + "mqtt-topic-authorizer: {acl: {$unauthenticated: [a]}}":                           "",
 		access + "mqtt-router: {subscriptions: [{topic: a}]}":                                     "no-sinks",
+		sinks + strings.Replace(access, "token: b", "password: "+hash, 1):                         "hash-as-password",
 		access + sinks + "mqtt-router: {last-message-cache: false}":                               "rest-no-cache",
 		access + sinks + "mqtt-client: {protocol-version: 3, receive-maximum: ~}":                 "",
 		access + sinks + "mqtt-client: {protocol-version: 3, will: {topic: a, delay-seconds: 1}}": "mqtt5-keys",

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spillway-edge/spillway/api"
 	"github.com/spillway-edge/spillway/ingest/health"
 )
 
@@ -64,6 +65,11 @@ func (c *Config) warnAboutHTTP(found *warnings) {
 	if len(http.Users) == 0 && len(http.Authorizer.ACL["$unauthenticated"]) == 0 {
 		found.add("config-no-users", "there are no users, so nobody can sign in over HTTP",
 			"Make an entry for users with: spillway user NAME --role ROLE")
+	}
+	if i := slices.IndexFunc(http.Users, func(u api.User) bool { return api.IsBcrypt(u.Password) }); i >= 0 {
+		found.add("config-hash-as-password",
+			fmt.Sprintf("users[%d].password looks like a bcrypt hash, so only the hash itself signs in", i),
+			"Rename the key to password-hash.")
 	}
 	granted := 0
 	for _, filters := range http.Authorizer.ACL {
