@@ -23,6 +23,10 @@ func (c *Config) Warnings() []health.Problem {
 	if !c.places[""].set {
 		found.add("config-empty", "the configuration is empty, so every key has its default", "If the file was lost, restore it.")
 	}
+	if !c.Client.Enabled {
+		found.add("config-client-off", "mqtt-client is switched off, so no message arrives and the daemon is never ready",
+			"Set mqtt-client.enabled to true.")
+	}
 	c.warnAboutStorage(&found)
 	c.warnAboutHTTP(&found)
 
