@@ -130,6 +130,9 @@ func TestTimestamp(t *testing.T) {
 	layout := document.Layout{Timestamp: true, TimeField: document.NewPath("ts")}
 	for value, want := range map[string]int64{
 		`"2027-01-15T09:00:00.123456+01:00"`: millis,
+		`"2027-01-15 08:00:00.123456+00:00"`: millis,
+		`"2027-01-15t08:00:00.123z"`:         millis,
+		`"2027-01-15 08:00:00"`:              unusable,
 		`1800000000`:                         millis - 123,
 		`1800000000.123`:                     millis,
 		`1.800000000123e9`:                   millis,

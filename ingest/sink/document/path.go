@@ -31,13 +31,19 @@ func (p Path) time(payload string) (int64, bool) {
 	case gjson.Number:
 		return epochMillis(found.Raw)
 	case gjson.String:
-		if t, err := time.Parse(time.RFC3339, found.Str); err == nil {
+		if t, err := parseRFC3339(found.Str); err == nil {
 			return t.UnixMilli(), true
 		}
 		return epochMillis(found.Str)
 	default:
 		return 0, false
 	}
+}
+
+// parseRFC3339 also takes what the RFC allows and Go does not: lower case, and a
+// space for the T, as Python and PostgreSQL print it.
+func parseRFC3339(text string) (time.Time, error) {
+	return time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
 }
 
 // epochMillis tells seconds, ms, µs and ns apart by size, which is right for any
