@@ -69,6 +69,9 @@ func TestParseLineNamesTheCause(t *testing.T) {
 	for line, cause := range map[string]string{
 		`{"payload":""}`:                                                 "topic",
 		`{"topic":"a/#","payload":""}`:                                   "wildcards",
+		`[{"topic":"a","payload":""}]`:                                   "one object on each line",
+		`{"topic":"a","payload":{"v":1}}`:                                "write it as a string",
+		`{"topic":"a","payload":"","qos":"1"}`:                           "qos cannot be a JSON string",
 		`{"topic":"a"}`:                                                  "payload is missing",
 		`{"topic":"a","payload":"","qos":3}`:                             "qos",
 		`{"topic":"a","payload":"","id":"ff"}`:                           "hexadecimal",

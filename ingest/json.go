@@ -78,7 +78,7 @@ func ParseLine(line []byte) (Message, error) {
 		return Message{}, errors.New("the line is not UTF-8")
 	}
 	if err := json.Unmarshal(line, &r); err != nil {
-		return Message{}, err
+		return Message{}, withoutGoTypes(err)
 	}
 	if err := topic.ValidateName(r.Topic); err != nil {
 		return Message{}, fmt.Errorf("topic: %w", err)
@@ -110,4 +110,19 @@ func ParseLine(line []byte) (Message, error) {
 		return Message{}, fmt.Errorf("payloadEncoding is %q; use text or base64", r.PayloadEncoding)
 	}
 	return m, nil
+}
+
+// withoutGoTypes rewords the errors in which encoding/json names a type of ours.
+func withoutGoTypes(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case !ok:
+		return err
+	case wrong.Field == "":
+		return fmt.Errorf("it is a JSON %s; write one object on each line", wrong.Value)
+	case wrong.Field == "payload":
+		return fmt.Errorf("payload is a JSON %s; write it as a string", wrong.Value)
+	default:
+		return fmt.Errorf("%s cannot be a JSON %s", wrong.Field, wrong.Value)
+	}
 }
