@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
@@ -98,6 +99,14 @@ func (b *batch) encode(rows []row) {
 		if fallbacks != (document.Fallbacks{}) {
 			b.tally.note(fallbacks, b.routes.sinks[r.sink].Sink)
 		}
+	}
+}
+
+// noteExpired counts the encoded documents that a TTL on field deletes at once.
+func (b *batch) noteExpired(rows []row, field string, cutoff time.Time) {
+	for i, r := range rows {
+		at, _ := b.docs[i].Lookup(field).TimeOK()
+		b.tally.expired.note(at.Before(cutoff) && !b.messages[r.message].ClockUnset, b.routes.sinks[r.sink].Sink)
 	}
 }
 

@@ -109,6 +109,23 @@ func TestNoTTLDeletesWhatArrivedWithTheClockUnset(t *testing.T) {
 	g.want("series", "unset", "new", "retried")
 }
 
+func TestWhatExpiresOnArrivalIsCounted(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.Sinks[0].ExpireAfter = 3600
+	series := g.addSink("sensors/#", "series")
+	series.Timeseries, series.TimeField, series.ExpireAfter = true, "ts", 3600
+	g.start()
+
+	late, unset := g.message("sensors/a", "late"), g.message("sensors/a", "unset")
+	late.ReceivedAt -= int64(2 * time.Hour)
+	unset.ReceivedAt, unset.ClockUnset = int64(time.Minute), true
+	g.put(late, unset, g.message("sensors/a", `{"ts":0}`), g.message("sensors/a", fmt.Sprintf(`{"ts":%d}`, time.Now().Unix())))
+	g.awaitEmpty()
+	// The late one in both collections, and the device's 1970 in the series.
+	g.awaitProblem("expired-on-arrival", "3 so far")
+}
+
 func TestACollectionThatDisagreesIsReportedAndLeftAlone(t *testing.T) {
 	t.Parallel()
 	const series = `{"create": "events", "timeseries": {"timeField": "receivedAt"}, "expireAfterSeconds": 9000}`

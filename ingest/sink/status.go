@@ -37,7 +37,7 @@ type Status struct {
 }
 
 type counters struct {
-	written, duplicates, deadLetters, storedRaw, withoutID, withoutTime, retries, foundStored *metrics.Counter
+	written, duplicates, deadLetters, storedRaw, withoutID, withoutTime, expired, retries, foundStored *metrics.Counter
 }
 
 func (w *Writer) registerMetrics() {
@@ -49,6 +49,7 @@ func (w *Writer) registerMetrics() {
 		storedRaw:   set.NewCounter("spillway_documents_stored_raw"),
 		withoutID:   set.NewCounter("spillway_documents_without_id"),
 		withoutTime: set.NewCounter("spillway_documents_without_time"),
+		expired:     set.NewCounter("spillway_documents_expired_on_arrival"),
 		retries:     set.NewCounter("spillway_mongo_retries"),
 		foundStored: set.NewCounter("spillway_follower_found_stored"),
 	}
@@ -82,8 +83,8 @@ func (w *Writer) Status() Status {
 
 // tally is what a batch adds to the counters once it is stored, so that retries do not inflate them.
 type tally struct {
-	duplicates        int
-	raw, noID, noTime sample
+	duplicates                 int
+	raw, noID, noTime, expired sample
 }
 
 // sample counts messages and remembers the sink of one. Status names that
@@ -93,15 +94,16 @@ type sample struct {
 	sink  *Sink
 }
 
-func (t *tally) note(f document.Fallbacks, sink *Sink) {
-	add := func(s *sample, happened bool) {
-		if happened {
-			s.count, s.sink = s.count+1, sink
-		}
+func (s *sample) note(happened bool, sink *Sink) {
+	if happened {
+		s.count, s.sink = s.count+1, sink
 	}
-	add(&t.raw, f.Raw)
-	add(&t.noID, f.NoID)
-	add(&t.noTime, f.NoTime)
+}
+
+func (t *tally) note(f document.Fallbacks, sink *Sink) {
+	t.raw.note(f.Raw, sink)
+	t.noID.note(f.NoID, sink)
+	t.noTime.note(f.NoTime, sink)
 }
 
 func (t *tally) add(other *tally) {
@@ -110,6 +112,7 @@ func (t *tally) add(other *tally) {
 	add(&t.raw, other.raw)
 	add(&t.noID, other.noID)
 	add(&t.noTime, other.noTime)
+	add(&t.expired, other.expired)
 }
 
 func (w *Writer) count(t *tally) {
@@ -123,10 +126,12 @@ func (w *Writer) count(t *tally) {
 	}
 	notice(t.raw, w.counters.storedRaw, "stored-raw", "payloads that BSON cannot hold faithfully were stored raw",
 		"Have the device send valid JSON without repeated keys, or give its topic a sink with payload-format: raw.")
-	notice(t.noID, w.counters.withoutID, "id-field-missing", "messages without a usable id-field were stored under an id that does not converge",
+	notice(t.noID, w.counters.withoutID, "id-field-missing", "documents without a usable id-field were stored under an id that does not converge",
 		"Have the device send JSON with a string or a number at id-field, or correct id-field.")
-	notice(t.noTime, w.counters.withoutTime, "time-field-missing", "messages without a usable time-field got their time of arrival as timestamp",
+	notice(t.noTime, w.counters.withoutTime, "time-field-missing", "documents without a usable time-field got their time of arrival as timestamp",
 		"Have the device send RFC 3339 with a time zone, or an epoch time, or correct time-field.")
+	notice(t.expired, w.counters.expired, "expired-on-arrival", "documents were older than expire-after-seconds when stored, so MongoDB deletes them",
+		"Set the device's clock or remove time-field. If they come from a long outage, raise expire-after-seconds.")
 }
 
 func (w *Writer) reportFailure(err error) {

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -111,6 +112,9 @@ func (w *Writer) storeRows(ctx context.Context, b *batch, c *collection, rows []
 		}
 	}
 	b.encode(rows)
+	if c.expireAfter > 0 {
+		b.noteExpired(rows, cmp.Or(timeField, document.ReceivedAt), time.Now().Add(-c.expireAfter.Duration()))
+	}
 
 	switch {
 	case timeField != "":

@@ -8,6 +8,7 @@ const LOSSES = {
   spillway_broker_sessions_lost: ['bad', 'Times that the broker forgot the session, with its queue'],
   spillway_broker_abandoned: ['bad', 'Messages left behind that the broker will not send again'],
   spillway_broker_oversize: ['bad', 'Messages over max-message-bytes'],
+  spillway_documents_expired_on_arrival: ['bad', 'Documents already past expire-after-seconds when stored'],
   spillway_last_stop_unclean: ['warn', 'Unclean stop before this run'],
   spillway_broker_malformed: ['warn', 'Messages with malformed MQTT 5 properties'],
   spillway_dead_letters: ['warn', 'Messages that became dead letters'],
