@@ -76,16 +76,26 @@ func (d *Daemon) wire() (err error) {
 			Sinks: cfg.Writer.Subscriptions(), Shared: cfg.Writer.SharedSubscriptions,
 			Dir: cfg.StateDir, Unreleased: d.buffer.Unreleased(), Durable: cfg.Profile == config.Durable,
 		}
-	} else if waiting := d.buffer.Len(); waiting > 0 {
-		d.mon.Raise("backlog", health.Problem{
-			Code: "backlog-without-sinks", Message: fmt.Sprintf("%d messages wait in the log, and there is no sink to store them", waiting),
-			Remedy: "Add a sink, or take them out with: spillway wal export", Notice: true,
-		})
+	} else {
+		d.noteWhatSinksLeft()
 	}
 
 	d.router = router.New(routing, d.mon)
 	d.server, err = api.New(serving, d.mon)
 	return err
+}
+
+// noteWhatSinksLeft names what an earlier run with sinks has left in the log and the broker.
+func (d *Daemon) noteWhatSinksLeft() {
+	if waiting := d.buffer.Len(); waiting > 0 {
+		d.mon.Raise("backlog", health.Problem{
+			Code: "backlog-without-sinks", Message: fmt.Sprintf("%d messages wait in the log, and there is no sink to store them", waiting),
+			Remedy: "Add a sink, or take them out with: spillway wal export", Notice: true,
+		})
+	}
+	if d.cfg.Client.Enabled {
+		broker.Abandon(d.cfg.StateDir, d.cfg.Client.ClientID, d.mon)
+	}
 }
 
 // SinkConfig is the part of cfg that the MongoDB writer needs.

@@ -111,6 +111,23 @@ func TestAForgottenSessionIsNamedAndRebuilt(t *testing.T) {
 	})
 }
 
+func TestASessionGivenUpWithItsSinksIsNamedAndNotBlamedOnTheBroker(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.start()
+	g.set(`mqtt-mongo-writer: {enabled: false}`)
+	g.restart()
+	g.awaitProblem("broker-session-abandoned")
+
+	g.set(`mqtt-mongo-writer: {enabled: true}`)
+	g.restart()
+	g.publish("sensors/a", "again")
+	g.wantStored("again")
+	if g.hasProblem("broker-session-lost") {
+		t.Error("the broker gets the blame")
+	}
+}
+
 func TestASessionMadeForAnUnansweredConnectIsSubscribed(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)

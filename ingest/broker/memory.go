@@ -160,3 +160,17 @@ func (m *memory) check(err error) {
 		})
 	}
 }
+
+// Abandon is for a daemon that has lost its sinks. Its clean session will replace
+// any that an earlier run left, so Abandon says that, and no later run blames the broker.
+func Abandon(dir, clientID string, mon *health.Monitor) {
+	m := loadMemory(dir, clientID, nil, mon)
+	if len(m.Subscribed) == 0 {
+		return
+	}
+	for _, filter := range slices.Clone(m.Subscribed) {
+		m.unsubscribed(filter)
+	}
+	m.save()
+	mon.RaiseFor("broker-session", time.Hour, sessionAbandoned)
+}

@@ -80,6 +80,12 @@ var (
 		Remedy:  "Turn on persistence in the broker, with a short autosave interval, and check mqtt-client.session-expiry-seconds.",
 		Notice:  true,
 	}
+	sessionAbandoned = health.Problem{
+		Code:    "broker-session-abandoned",
+		Message: "the last run had sinks and this one has none, so what the broker has queued for them is discarded",
+		Remedy:  "If that is a mistake, restore mqtt-mongo-writer. To pause storing and keep the queue, stop the daemon instead.",
+		Notice:  true,
+	}
 	inheritedFilters = health.Problem{
 		Code:    "broker-inherited-filters",
 		Message: "the broker's session holds another program's filters; their copies are skipped, but they fill the broker's queue",
