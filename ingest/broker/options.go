@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spillway-edge/spillway/ingest/setting"
 	"github.com/spillway-edge/spillway/ingest/topic"
@@ -119,8 +120,12 @@ func (o *Options) endpoint() (endpoint, error) {
 	if err != nil || u.Hostname() == "" { // err would quote the URL, and any password in it
 		return endpoint{}, errors.New(form)
 	}
-	if u.User != nil {
+	// A # or ? in a password ends the host early, so url.Parse finds no user.
+	if u.User != nil || strings.Contains(u.Fragment, "@") || strings.Contains(o.URL, "@") && !strings.HasPrefix(u.Scheme, "ws") {
 		return endpoint{}, errors.New("put the credentials in username and password, not in the URL")
+	}
+	if strings.Contains(u.Host, ",") || strings.Contains(u.Hostname(), ":") && u.Host[0] != '[' {
+		return endpoint{}, errors.New("name one broker, and put an IPv6 address in brackets")
 	}
 	at := endpoint{url: u, secure: o.TLS}
 	switch u.Scheme {
