@@ -7,6 +7,7 @@ import (
 
 	"github.com/spillway-edge/spillway/api"
 	"github.com/spillway-edge/spillway/ingest/health"
+	"github.com/spillway-edge/spillway/ingest/sink/mongodb"
 )
 
 // mqtt5Keys have no effect over MQTT 3.1.1.
@@ -42,6 +43,10 @@ func (c *Config) warnAboutStorage(found *warnings) {
 	if c.Writer.Enabled && !c.Stores() {
 		found.add("config-no-sinks", "there are no sinks, so nothing is stored",
 			"Add an entry to mqtt-mongo-writer.mongo-sink, or set mqtt-mongo-writer.enabled to false.")
+	}
+	if ignored := mongodb.IgnoredOptions(string(c.Mongo.ConnectionString)); len(ignored) > 0 {
+		found.add("config-mongo-options", fmt.Sprintf("mclient.connection-string has options that have no effect: %q", ignored),
+			"Correct their spelling, or remove them.")
 	}
 	if c.Profile != Durable || !c.Stores() {
 		return

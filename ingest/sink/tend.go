@@ -79,6 +79,9 @@ func Probe(ctx context.Context, config Config) *health.Problem {
 		if err := link.CheckRights(ctx, neededRights(&config)); err != nil {
 			return err
 		}
+		if err := link.CheckWriteConcern(ctx); err != nil {
+			return err
+		}
 		for _, c := range newRoutes(&config).collections {
 			seen, err := c.list(ctx, link)
 			if err := errors.Join(err, c.unusable(seen)); err != nil {

@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -105,7 +106,7 @@ func (l *Link) appendWriteConcern(dst []byte, server description.SelectedServer)
 	}
 	dst = bsoncore.AppendBooleanElement(dst, "j", l.parsed.J || !l.parsed.JSet)
 	timeout := (2 * l.Patience).Milliseconds()
-	for _, value := range l.parsed.UnknownOptions["wtimeoutms"] { // the driver has dropped this option
+	for _, value := range l.parsed.UnknownOptions[writeTimeoutOption] {
 		if millis, err := strconv.ParseInt(value, 10, 32); err == nil && millis > 0 {
 			timeout = millis
 		}
@@ -119,4 +120,20 @@ func (l *Link) Delete(ctx context.Context, ns Namespace, filter bson.D) error {
 	return l.Change(ctx, ns.Database, bson.D{
 		{Key: "delete", Value: ns.Collection}, {Key: "deletes", Value: []bson.D{{{Key: "q", Value: filter}, {Key: "limit", Value: 1}}}},
 	}, nil)
+}
+
+// CheckWriteConcern finds a w that a single server can never meet. It writes nothing.
+func (l *Link) CheckWriteConcern(ctx context.Context) error {
+	if uri := l.parsed; uri.WNumber <= 1 && (uri.WString == "" || uri.WString == "majority") {
+		return nil
+	}
+	var hello struct {
+		Set    string `bson:"setName"`
+		Router string `bson:"msg"`
+	}
+	err := l.Command(ctx, "admin", bson.D{{Key: "hello", Value: 1}}, &hello)
+	if err == nil && hello.Set+hello.Router == "" {
+		return fmt.Errorf("%w: a server outside a replica set takes only w=1 and w=majority", ErrUnconfirmed)
+	}
+	return err
 }

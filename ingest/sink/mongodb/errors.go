@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
+	"syscall"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
@@ -104,6 +107,11 @@ func isAuth(err error) bool {
 	return code == authenticationFailed || signingIn && code == atlasError
 }
 
+// hungUpOnTLS is how a server without TLS answers it. The driver names that stage only in its text.
+func hungUpOnTLS(err error) bool {
+	return (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && strings.Contains(err.Error(), "failed to configure TLS")
+}
+
 // Diagnose turns an error of the link or of a command into its cause and remedy.
 func (l *Link) Diagnose(err error) health.Problem {
 	problem := func(code, what, remedy string) health.Problem {
@@ -122,6 +130,8 @@ func (l *Link) Diagnose(err error) health.Problem {
 		return problem("replica-set", "is not the expected deployment", "Correct replicaSet and the hosts in mclient.connection-string.")
 	case errors.Is(err, ErrUnconfirmed):
 		return problem("write-concern", "does not confirm writes", "Bring back the replica set's missing members, or lower w in mclient.connection-string.")
+	case hungUpOnTLS(err):
+		return problem("tls", "hung up on TLS", "Turn on TLS in the server, or take tls=true out of mclient.connection-string.")
 	case e.Code == notSupportedOnView, e.Code == databaseDifferCase, e.Code == invalidNamespace:
 		return problem("collection", "cannot store in a sink's collection", "Correct the sink's database and collection. It cannot be a view, and the case of a database's name matters.")
 	case e.Code != 0 && !errors.Is(err, context.DeadlineExceeded):

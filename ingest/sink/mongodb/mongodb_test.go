@@ -192,6 +192,24 @@ func TestWriteConcern(t *testing.T) {
 	}
 }
 
+func TestAWriteConcernThatCannotBeMetIsForeseen(t *testing.T) {
+	t.Parallel()
+	for query, possible := range map[string]bool{"": true, "w=1": true, "w=majority": true, "w=2": false, "w=majorty": false} {
+		l := connect(t, query)
+		_, refused := l.insert(doc(1).Build())
+		if err := l.CheckWriteConcern(t.Context()); (err == nil) != possible || (refused == nil) != possible {
+			t.Errorf("%q: foresaw %v, and the server said %v", query, err, refused)
+		}
+	}
+}
+
+func TestOnlyOptionsWithoutEffectAreNamed(t *testing.T) {
+	got := mongodb.IgnoredOptions("mongodb+srv://a.b.c/?tsl=true&tls=true&wTimeoutMS=5&srvMaxHosts=1&retryWrites=true&appName=x")
+	if fmt.Sprint(got) != "[tsl]" {
+		t.Error(got)
+	}
+}
+
 func TestABlackHoleEndsTheWriteAndIsReported(t *testing.T) {
 	t.Parallel()
 	proxy := rig.StartProxy(t, server.Addr)
@@ -263,6 +281,7 @@ func TestTheCauseOfAnOutageIsNamedWithoutThePassword(t *testing.T) {
 		"dns":         {"mongodb://u:hunter2@" + unresolvable, "mongo-dns"},
 		"srv":         {"mongodb+srv://u:hunter2@" + unresolvable + "/?srvMaxHosts=1", "mongo-dns"},
 		"credentials": {"mongodb://u:hunter2@" + server.Addr, "mongo-credentials"},
+		"plain port":  {"mongodb://u:hunter2@" + server.Addr + "/?tls=true", "mongo-tls"},
 		"set":         {"mongodb://u:hunter2@" + server.Addr + "/?replicaSet=other", "mongo-replica-set"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 )
 
-const srvScheme = "mongodb+srv://"
+const (
+	srvScheme = "mongodb+srv://"
+	// writeTimeoutOption is one that the driver has dropped, and we still apply.
+	writeTimeoutOption = "wtimeoutms"
+)
 
 // Namespace names a collection.
 type Namespace struct{ Database, Collection string }
@@ -47,6 +53,17 @@ func ValidateCollection(name string) error {
 func ValidateURI(uri string) error {
 	_, err := parseOffline(uri)
 	return err
+}
+
+// IgnoredOptions returns the options of a valid uri that have no effect, in lower case.
+func IgnoredOptions(uri string) []string {
+	parsed, err := parseOffline(uri)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(parsed.UnknownOptions)), func(option string) bool {
+		return option == writeTimeoutOption || strings.HasPrefix(option, "offlinesrv")
+	})
 }
 
 // srvOptions are those that the driver takes only with mongodb+srv. A prefix hides them from it.
