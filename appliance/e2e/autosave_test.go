@@ -68,6 +68,36 @@ func TestAReconnectAfterAChangeOfFiltersStoresNoRetainedValueAgain(t *testing.T)
 	})
 }
 
+// Mosquitto saves a session without its shared subscriptions, and resumes it all the same.
+func TestASharedSubscriptionOutlivesABrokerRestart(t *testing.T) {
+	t.Parallel()
+	eachProtocolOnASavingBroker(t, func(_ *testing.T, g *gateway) {
+		g.set(`mqtt-mongo-writer: {shared-subscriptions: true}`)
+		g.start()
+		g.broker.Stop()
+		g.broker.Start()
+		g.awaitSubscription("1 $share/spillway/sensors/#")
+		g.publish("sensors/a", "after")
+		g.wantStored("after")
+	})
+}
+
+// eachProtocolOnASavingBroker is eachProtocol under durable, on a Mosquitto with persistence.
+func eachProtocolOnASavingBroker(t *testing.T, test func(*testing.T, *gateway)) {
+	t.Helper()
+	each(t, []string{"5", "3"}, func(t *testing.T, protocol string) {
+		g := newGatewayOn(t, rig.StartBroker(t, rig.BrokerOptions{Persistence: true}), sharedMongo)
+		g.set(`{profile: durable, mqtt-client: {protocol-version: %s}}`, protocol)
+		test(t, g)
+	})
+}
+
+// awaitSubscription waits until this run of the broker has given the storage connection "qos filter".
+func (g *gateway) awaitSubscription(subscription string) {
+	g.t.Helper()
+	g.Await("the subscription "+subscription, func() bool { return slices.Contains(g.broker.Subscriptions(), clientID+" "+subscription) })
+}
+
 // awaitReplayed waits until session.json says that the filter's retained values have arrived.
 func (g *gateway) awaitReplayed(filter string) {
 	g.t.Helper()

@@ -84,8 +84,9 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 		return false
 	}
 	forgotten = u.memory.connected(w.sessionPresent)
-	for _, filter := range u.memory.added {
-		if g, ok := u.granted[filter]; ok {
+	for filter, g := range u.granted {
+		// Mosquitto saves a session without its shared subscriptions.
+		if slices.Contains(u.memory.added, filter) || strings.HasPrefix(filter, sharePrefix) {
 			u.granted[filter] = grant{asked: g.asked, code: g.code, unsure: true}
 		}
 	}
