@@ -98,6 +98,34 @@ func (g *gateway) awaitSubscription(subscription string) {
 	g.Await("the subscription "+subscription, func() bool { return slices.Contains(g.broker.Subscriptions(), clientID+" "+subscription) })
 }
 
+func TestAChangeOfFiltersOutlivesARestartAndThenAnOlderSave(t *testing.T) {
+	t.Parallel()
+	eachProtocolOnASavingBroker(t, func(_ *testing.T, g *gateway) {
+		g.set(oneSink, "sensors/a", 1)
+		g.saveSession()
+		g.set(oneSink, "sensors/#", 1)
+		g.start()
+		g.awaitReplayed("sensors/#")
+		g.restart()
+		g.broker.Kill()
+		g.broker.Start()
+		g.awaitSubscription("1 sensors/#")
+		g.publish("sensors/b", "after")
+		g.wantStored("after")
+	})
+}
+
+const oneSink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: %d}]}`
+
+// saveSession has the broker save a session with the configured filters, and leaves the daemon stopped.
+func (g *gateway) saveSession() {
+	g.t.Helper()
+	g.start()
+	g.Stop()
+	g.broker.Stop()
+	g.broker.Start()
+}
+
 // awaitReplayed waits until session.json says that the filter's retained values have arrived.
 func (g *gateway) awaitReplayed(filter string) {
 	g.t.Helper()

@@ -186,6 +186,9 @@ func (c *Client) Run(ctx context.Context) {
 				c.mon.Log.Info("reconnecting once, to get what the broker held back", zap.Error(err))
 				continue
 			}
+			if ctx.Err() != nil && c.storage != nil {
+				c.subscriptions.memory.stopped(time.Since(since))
+			}
 			if drops++; time.Since(since) > shortLife {
 				drops = 0
 			}

@@ -21,6 +21,8 @@ const (
 	memoryVersion = 1
 	// maxRemoved bounds remembered.Removed, which only edits of the sinks make longer.
 	maxRemoved = 1000
+	// savedWithin is how long a broker may take to save a change: twice Mosquitto's default.
+	savedWithin = time.Hour
 )
 
 // remembered is the content of session.json.
@@ -32,6 +34,9 @@ type remembered struct {
 	// Removed are the filters that it once held. A killed broker goes back to its
 	// last save without saying so, and that may still have them.
 	Removed []string `json:"removed,omitempty"`
+	// Changed are those of Subscribed that were given to a resumed session, and
+	// that the broker's last save may therefore lack.
+	Changed []string `json:"changed,omitempty"`
 	// Replayed are the sink filters whose retained values this session has had.
 	Replayed []string `json:"replayed"`
 	// Inherited says that the session was there before us, with filters unknown to us.
@@ -54,9 +59,6 @@ type memory struct {
 	fresh *topic.Set
 
 	resumed bool // the session is older than this connection
-	// added are the filters that this run gave to a resumed session, which the
-	// broker's last save may therefore lack.
-	added []string
 	// revivable are those of Removed that this connection has yet to remove again.
 	revivable []string
 }
@@ -92,7 +94,7 @@ func (m *memory) connected(sessionPresent bool) (forgotten bool) {
 		return false
 	}
 	m.Subscribed, m.Removed, m.Replayed, m.Inherited = nil, nil, nil, false
-	m.added, m.revivable = nil, nil
+	m.Changed, m.revivable = nil, nil
 	m.findFresh()
 	return known
 }
@@ -112,7 +114,7 @@ func (m *memory) subscribing(requests []request) {
 		}
 		m.Subscribed, m.Removed = append(m.Subscribed, r.Filter), without(m.Removed, r.Filter)
 		if m.resumed {
-			m.added = append(m.added, r.Filter)
+			m.Changed = append(m.Changed, r.Filter)
 		}
 	}
 	m.save()
@@ -120,8 +122,17 @@ func (m *memory) subscribing(requests []request) {
 
 func (m *memory) unsubscribed(filter string) {
 	m.Subscribed, m.revivable = without(m.Subscribed, filter), without(m.revivable, filter)
+	m.Changed = without(m.Changed, filter)
 	if !slices.Contains(m.Removed, filter) {
 		m.Removed = append(m.Removed[max(0, len(m.Removed)+1-maxRemoved):], filter)
+	}
+}
+
+// stopped ends a run whose last connection lasted so long.
+func (m *memory) stopped(lasted time.Duration) {
+	if lasted >= savedWithin {
+		m.Changed = nil
+		m.save()
 	}
 }
 

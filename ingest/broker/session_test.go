@@ -316,3 +316,17 @@ func TestSessionFileVersion1(t *testing.T) {
 	s.welcome(true)
 	s.expect(mqtt5{}.subscribe(1, request{Subscription: sinks[0]}), mqtt5{}.unsubscribe(2, "alarms/#"), mqtt5{}.unsubscribe(3, "old/#"))
 }
+
+func TestAChangeIsRememberedUntilTheBrokerHasHadTimeToSaveIt(t *testing.T) {
+	dir := t.TempDir()
+	load := func() *memory { return loadMemory(dir, "gw", nil, health.NewMonitor(zap.NewNop())) }
+	m := load()
+	m.connected(true)
+	m.subscribing([]request{{Subscription: topic.Subscription{Filter: "t"}}})
+	if m.stopped(savedWithin / 2); !slices.Equal(load().Changed, []string{"t"}) {
+		t.Errorf("after a short connection: %v", load().Changed)
+	}
+	if m.stopped(savedWithin); len(load().Changed) > 0 {
+		t.Errorf("after a long connection: %v", load().Changed)
+	}
+}

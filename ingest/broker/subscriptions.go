@@ -86,11 +86,11 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 	forgotten = u.memory.connected(w.sessionPresent)
 	for filter, g := range u.granted {
 		// Mosquitto saves a session without its shared subscriptions.
-		if slices.Contains(u.memory.added, filter) || strings.HasPrefix(filter, sharePrefix) {
+		if slices.Contains(u.memory.Changed, filter) || strings.HasPrefix(filter, sharePrefix) {
 			u.granted[filter] = grant{asked: g.asked, code: g.code, unsure: true}
 		}
 	}
-	if w.alwaysReplays && len(u.memory.added) > 0 {
+	if w.alwaysReplays && len(u.memory.Changed) > 0 {
 		u.memory.findFresh() // or every reconnect would store their retained values
 	}
 	if m := u.memory; m.Inherited {
