@@ -115,6 +115,23 @@ func TestAChangeOfFiltersOutlivesARestartAndThenAnOlderSave(t *testing.T) {
 	})
 }
 
+func TestAChangeOfQoSOutlivesAnOlderSave(t *testing.T) {
+	t.Parallel()
+	eachProtocolOnASavingBroker(t, func(t *testing.T, g *gateway) {
+		g.set(oneSink, "sensors/#", 0)
+		g.saveSession()
+		g.set(oneSink, "sensors/#", 2)
+		g.start()
+		g.broker.Kill()
+		g.broker.Start()
+		g.awaitSubscription("2 sensors/#")
+		g.broker.Publish(rig.Message{Topic: "sensors/a", Payload: []byte("after"), QoS: 2})
+		if qos := g.documents("events", 1)[0].Lookup("qos").AsInt64(); qos != 2 {
+			t.Errorf("delivered at QoS %d", qos)
+		}
+	})
+}
+
 const oneSink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: %d}]}`
 
 // saveSession has the broker save a session with the configured filters, and leaves the daemon stopped.

@@ -31,11 +31,13 @@ type remembered struct {
 	ClientID string `json:"clientId"`
 	// Subscribed are the filters that the broker's session may hold.
 	Subscribed []string `json:"subscribed"`
+	// QoS is what was last asked for each of them.
+	QoS map[string]byte `json:"qos,omitempty"`
 	// Removed are the filters that it once held. A killed broker goes back to its
 	// last save without saying so, and that may still have them.
 	Removed []string `json:"removed,omitempty"`
-	// Changed are those of Subscribed that were given to a resumed session, and
-	// that the broker's last save may therefore lack.
+	// Changed are those of Subscribed that a resumed session got, or got at another
+	// QoS, and that the broker's last save may therefore lack.
 	Changed []string `json:"changed,omitempty"`
 	// Replayed are the sink filters whose retained values this session has had.
 	Replayed []string `json:"replayed"`
@@ -94,7 +96,7 @@ func (m *memory) connected(sessionPresent bool) (forgotten bool) {
 		return false
 	}
 	m.Subscribed, m.Removed, m.Replayed, m.Inherited = nil, nil, nil, false
-	m.Changed, m.revivable = nil, nil
+	m.QoS, m.Changed, m.revivable = nil, nil, nil
 	m.findFresh()
 	return known
 }
@@ -108,12 +110,18 @@ func (m *memory) holdsOnly(cover []topic.Subscription) bool {
 // subscribing records filters before they are sent, so that no crash leaves one
 // in the broker that we do not know of.
 func (m *memory) subscribing(requests []request) {
+	if m.QoS == nil {
+		m.QoS = map[string]byte{}
+	}
 	for _, r := range requests {
-		if r.remove || slices.Contains(m.Subscribed, r.Filter) {
+		if qos, known := m.QoS[r.Filter]; r.remove || known && qos == r.QoS {
 			continue
 		}
-		m.Subscribed, m.Removed = append(m.Subscribed, r.Filter), without(m.Removed, r.Filter)
-		if m.resumed {
+		m.QoS[r.Filter] = r.QoS
+		if !slices.Contains(m.Subscribed, r.Filter) {
+			m.Subscribed, m.Removed = append(m.Subscribed, r.Filter), without(m.Removed, r.Filter)
+		}
+		if m.resumed && !slices.Contains(m.Changed, r.Filter) {
 			m.Changed = append(m.Changed, r.Filter)
 		}
 	}
@@ -123,6 +131,7 @@ func (m *memory) subscribing(requests []request) {
 func (m *memory) unsubscribed(filter string) {
 	m.Subscribed, m.revivable = without(m.Subscribed, filter), without(m.revivable, filter)
 	m.Changed = without(m.Changed, filter)
+	delete(m.QoS, filter)
 	if !slices.Contains(m.Removed, filter) {
 		m.Removed = append(m.Removed[max(0, len(m.Removed)+1-maxRemoved):], filter)
 	}
