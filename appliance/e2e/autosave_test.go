@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,6 +131,36 @@ func TestAChangeOfQoSOutlivesAnOlderSave(t *testing.T) {
 			t.Errorf("delivered at QoS %d", qos)
 		}
 	})
+}
+
+// A change of sinks gives every filter a new identifier, the unchanged ones too.
+func TestAnInheritedSessionsIdentifiersOutliveAnOlderSave(t *testing.T) {
+	t.Parallel()
+	g := newGatewayOn(t, rig.StartBroker(t, rig.BrokerOptions{Persistence: true}), sharedMongo)
+	host, port, _ := net.SplitHostPort(g.broker.Addr)
+	rig.Run(t, "mosquitto_sub", "-h", host, "-p", port, "-i", clientID, "-c", "-E", "-q", "1", "-t", "sensors/a")
+	g.saveSession()
+	// As a stop after an hour's connection leaves it.
+	var session map[string]any
+	content, err := os.ReadFile(filepath.Join(g.StateDir, "session.json"))
+	rig.Check(t, err)
+	rig.Check(t, json.Unmarshal(content, &session))
+	delete(session, "changed")
+	content, err = json.Marshal(session)
+	rig.Check(t, err)
+	rig.WriteFile(t, g.StateDir, "session.json", string(content))
+
+	g.set(`mqtt-mongo-writer:
+  mongo-sink: [{topic: "sensors/#", database: $DB, collection: events, qos: 1}, {topic: "alarms/#", database: $DB, collection: events, qos: 1}]`)
+	g.start()
+	g.broker.Kill()
+	g.broker.Start()
+	g.awaitSubscription("1 alarms/#")
+	g.AwaitReady()
+	g.publish("sensors/b", "shows our identifier")
+	g.publish("sensors/a", "under both filters")
+	g.publish("sensors/b", "last")
+	g.wantStored("shows our identifier", "under both filters", "last")
 }
 
 const oneSink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: %d}]}`

@@ -84,9 +84,10 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 		return false
 	}
 	forgotten = u.memory.connected(w.sessionPresent)
+	marked := u.memory.Inherited && w.identifiers // an older save has older identifiers
 	for filter, g := range u.granted {
 		// Mosquitto saves a session without its shared subscriptions.
-		if slices.Contains(u.memory.Changed, filter) || strings.HasPrefix(filter, sharePrefix) {
+		if marked || slices.Contains(u.memory.Changed, filter) || strings.HasPrefix(filter, sharePrefix) {
 			u.granted[filter] = grant{asked: g.asked, code: g.code, unsure: true}
 		}
 	}
