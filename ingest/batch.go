@@ -7,13 +7,22 @@ import "time"
 type Batch struct {
 	// Messages are in arrival order. A batch may have none, if only Unreleased changed.
 	Messages []Message
-	// Unreleased is every QoS 2 packet id that the session holds once this batch
-	// is taken, in ascending order. It is the whole set rather than a change, so
+	// Unreleased is every QoS 2 exchange that the session holds once this batch
+	// is taken, by ascending id. It is the whole set rather than a change, so
 	// the newest log entry alone restores it.
-	Unreleased []uint16
+	Unreleased []Exchange
 	// QoS2 says that the batch changed Unreleased. The durable profile must then
 	// fsync it before the broker is answered, whatever wal.sync says.
 	QoS2 bool
+}
+
+// Exchange is a QoS 2 message that was taken, and that the broker has yet to release.
+type Exchange struct {
+	// ID is its packet id.
+	ID uint16
+	// Digest is of its topic and payload. A broker that is killed may forget the
+	// exchange and use the id again, so the id alone does not mark a copy.
+	Digest uint16
 }
 
 // Lease is the oldest part of the backlog, lent to the writer. The messages stay

@@ -63,3 +63,39 @@ func noise(size int) string {
 	}
 	return text.String()
 }
+
+// A killed Mosquitto forgets an exchange that the daemon still holds, and uses its id again.
+func TestAnIDThatTheBrokerForgotSuppressesNoNewMessage(t *testing.T) {
+	t.Parallel()
+	eachProtocolOnASavingBroker(t, func(_ *testing.T, g *gateway) {
+		publish := func(payload string) {
+			g.broker.Publish(rig.Message{Topic: "sensors/a", Payload: []byte(payload), QoS: 2})
+		}
+		g.set(oneSink, "sensors/#", 2)
+		link := g.linkBroker()
+		g.saveSession()
+		g.start()
+		link.HoldRequests()
+		publish("first")
+		g.wantStored("first")
+		g.Kill()
+		g.broker.Kill()
+		link.Cut()
+		link.Heal()
+		g.broker.Start()
+		g.start()
+
+		link.HoldReplies()
+		publish("second")
+		link.Cut()
+		link.Heal()
+		publish("third")
+		g.Await("the last message", func() bool {
+			all := g.documents("events", 2)
+			return all[len(all)-1].Lookup("payload").StringValue() == "third"
+		})
+		if all := g.documents("events", 2); len(all) != 3 {
+			g.t.Fatalf("%d of 3 messages are stored, and %v were taken for copies", len(all), g.Metric("spillway_broker_qos2_resent_total"))
+		}
+	})
+}

@@ -61,8 +61,8 @@ type Storage struct {
 	Shared bool
 	// Dir is where the session's filters are remembered.
 	Dir string
-	// Unreleased are the QoS 2 ids that the last run held.
-	Unreleased []uint16
+	// Unreleased are the QoS 2 exchanges that the last run held.
+	Unreleased []ingest.Exchange
 	// Durable says that held ids survive a crash, so that a PUBREC can safely wait.
 	Durable bool
 }
@@ -79,8 +79,9 @@ type Client struct {
 	subscriptions subscriptions
 	stamper       stamper
 	held          idSet
-	staleIDs      bool         // held is from a session that the broker no longer has
-	version       atomic.Int32 // of the current connection; 0 while there is none
+	digests       *[1 << 16]uint16 // by id, of the last QoS 2 message that had it
+	staleIDs      bool             // held is from a session that the broker no longer has
+	version       atomic.Int32     // of the current connection; 0 while there is none
 }
 
 type counters struct{ connects, sessionsLost, resent, surplus, oversize, malformed, abandoned *metrics.Counter }
@@ -100,6 +101,7 @@ type Status struct {
 func New(cfg Config, handler Handler, mon *health.Monitor) *Client {
 	c := &Client{
 		options: cfg.Options, storage: cfg.Storage, handler: handler, mon: mon, subject: "broker-live",
+		digests: new([1 << 16]uint16),
 		stamper: stamper{plausibleFrom: cfg.PlausibleFrom},
 		counters: counters{
 			connects:     mon.Metrics.GetOrCreateCounter("spillway_broker_connects_total"),
@@ -115,8 +117,9 @@ func New(cfg Config, handler Handler, mon *health.Monitor) *Client {
 	if s := cfg.Storage; s != nil {
 		c.subject = "broker"
 		c.subscriptions.memory = loadMemory(s.Dir, cfg.ClientID, s.Sinks, mon)
-		for _, id := range s.Unreleased {
-			c.held.add(id)
+		for _, e := range s.Unreleased {
+			c.held.add(e.ID)
+			c.digests[e.ID] = e.Digest
 		}
 		cover := topic.Cover(s.Sinks)
 		if s.Shared {

@@ -76,7 +76,7 @@ func (s *session) handle(ctx context.Context, group []packet) error {
 // would suppress a message that was never taken, and one too few would let a
 // taken message in again.
 func (s *session) restateHeld(ended context.Context) {
-	s.unreleased = s.held.appendTo(s.unreleased[:0])
+	s.listUnreleased(&s.held)
 	// Only a failing disk refuses it, and the log then has these ids already.
 	_ = s.handler.Deliver(ended, ingest.Batch{Unreleased: s.unreleased, QoS2: true}, func(int) {})
 }
@@ -100,9 +100,11 @@ func (s *session) decode(group []packet, now time.Time) (batch ingest.Batch, err
 	for i := 0; i < len(group) && err == nil; i++ {
 		switch p := &group[i]; {
 		case p.kind == publish && p.qos() == 2:
-			if p.duplicate() && unreleased().has(p.id) {
+			if digest := p.digest(); p.duplicate() && unreleased().has(p.id) && s.digests[p.id] == digest {
 				s.counters.resent.Inc()
 			} else {
+				s.held.remove(p.id) // any exchange that had the id is over, even if this message is not taken
+				s.digests[p.id] = digest
 				batch.Messages = s.admit(batch.Messages, p, now)
 			}
 			unreleased().add(p.id)
@@ -121,7 +123,7 @@ func (s *session) decode(group []packet, now time.Time) (batch ingest.Batch, err
 	}
 
 	if batch.QoS2 {
-		s.unreleased = s.draft.appendTo(s.unreleased[:0])
+		s.listUnreleased(&s.draft)
 	}
 	batch.Unreleased = s.unreleased
 	return batch, err

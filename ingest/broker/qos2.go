@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"hash/crc32"
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/spillway-edge/spillway/ingest"
 )
 
 // idSet holds the ids of QoS 2 messages that were taken and not yet released.
@@ -13,14 +16,21 @@ func (s *idSet) has(id uint16) bool { return s[id/64]&(1<<(id%64)) != 0 }
 func (s *idSet) add(id uint16)      { s[id/64] |= 1 << (id % 64) }
 func (s *idSet) remove(id uint16)   { s[id/64] &^= 1 << (id % 64) }
 
-// appendTo appends the ids in ascending order.
-func (s *idSet) appendTo(ids []uint16) []uint16 {
-	for i, word := range s {
+// listUnreleased makes s.unreleased the exchanges of ids.
+func (s *session) listUnreleased(ids *idSet) {
+	s.unreleased = s.unreleased[:0]
+	for i, word := range ids {
 		for ; word != 0; word &= word - 1 {
-			ids = append(ids, uint16(i*64+bits.TrailingZeros64(word)))
+			id := uint16(i*64 + bits.TrailingZeros64(word))
+			s.unreleased = append(s.unreleased, ingest.Exchange{ID: id, Digest: s.digests[id]})
 		}
 	}
-	return ids
+}
+
+// digest leaves out the properties, whose expiry counts down between two
+// transmissions. It is stored in the log, so it must not change.
+func (p *packet) digest() uint16 {
+	return uint16(crc32.Update(crc32.ChecksumIEEE(p.body[:p.topicLen]), crc32.IEEETable, p.body[p.topicLen+p.properties:]))
 }
 
 // receipts keeps the exchanges between our PUBREC and our PUBCOMP within the

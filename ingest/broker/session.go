@@ -46,7 +46,7 @@ type session struct {
 	out          []byte
 	receipts     receipts
 	draft        idSet
-	unreleased   []uint16
+	unreleased   []ingest.Exchange
 }
 
 // run returns why the connection ended. It says goodbye if ctx ended it.
@@ -191,7 +191,7 @@ func (s *session) resume(ctx context.Context) error {
 		}
 		s.held, s.staleIDs = idSet{}, false
 	}
-	s.unreleased = s.held.appendTo(nil)
+	s.listUnreleased(&s.held)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"context"
+	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -47,7 +48,10 @@ type script struct {
 func (s *script) Linked(bool) {}
 
 func (s *script) Deliver(ctx context.Context, batch ingest.Batch, acknowledge func(int)) error {
-	d := delivery{unreleased: slices.Clone(batch.Unreleased), take: make(chan int, 1)}
+	d := delivery{take: make(chan int, 1)}
+	for _, e := range batch.Unreleased {
+		d.unreleased = append(d.unreleased, e.ID)
+	}
 	for _, m := range batch.Messages {
 		d.payloads = append(d.payloads, string(m.Payload))
 	}
@@ -172,15 +176,33 @@ func message(qos byte, id uint16, dup bool, payload string) []byte {
 func ack(kind byte, id byte) []byte { return []byte{kind << 4, 2, 0, id} }
 
 func TestOnlyAResentHeldIDIsSuppressed(t *testing.T) {
-	s := start(t, Storage{Unreleased: []uint16{1, 2}}, nil)
+	s := start(t, Storage{Unreleased: []ingest.Exchange{exchange(1, "taken before"), exchange(2, "id reused"), exchange(5, "forgotten")}}, nil)
 	s.welcome(true)
-	s.send(message(2, 1, true, "taken before"), message(2, 2, false, "id reused"), message(2, 3, true, "never seen"), message(1, 4, true, "qos 1"))
-	s.delivered(3, []uint16{1, 2, 3}, "id reused", "never seen", "qos 1")
-	s.expect(ack(pubrec, 1), ack(pubrec, 2), ack(pubrec, 3), ack(puback, 4))
+	s.send(message(2, 1, true, "taken before"), message(2, 2, false, "id reused"), message(2, 3, true, "never seen"),
+		message(1, 4, true, "qos 1"), message(2, 5, true, "another"))
+	s.delivered(4, []uint16{1, 2, 3, 5}, "id reused", "never seen", "qos 1", "another")
+	s.expect(ack(pubrec, 1), ack(pubrec, 2), ack(pubrec, 3), ack(puback, 4), ack(pubrec, 5))
 
 	s.send(ack(pubrel, 1), ack(pubrel, 99))
-	s.delivered(0, []uint16{2, 3})
+	s.delivered(0, []uint16{2, 3, 5})
 	s.expect(ack(pubcomp, 1), ack(pubcomp, 99))
+}
+
+// exchange is what the log holds for message(2, id, _, payload), as docs/log-format.md says.
+func exchange(id uint16, payload string) ingest.Exchange {
+	return ingest.Exchange{ID: id, Digest: uint16(crc32.ChecksumIEEE([]byte("t" + payload)))}
+}
+
+func TestAMessageThatReusedAHeldIDAndWasNotTakenComesAgain(t *testing.T) {
+	s := start(t, Storage{Unreleased: []ingest.Exchange{exchange(1, "forgotten")}}, nil)
+	s.welcome(true)
+	s.send(message(2, 1, false, "no room"))
+	s.delivered(0, []uint16{1}, "no room")
+
+	s.welcome(true)
+	s.delivered(0, nil)
+	s.send(message(2, 1, true, "no room"))
+	s.delivered(1, []uint16{1}, "no room")
 }
 
 func TestAMessageThatWasNotTakenComesAgain(t *testing.T) {
@@ -248,7 +270,7 @@ func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
 }
 
 func TestANewSessionDropsHeldIDsFirst(t *testing.T) {
-	s := start(t, Storage{Unreleased: []uint16{1}}, nil)
+	s := start(t, Storage{Unreleased: []ingest.Exchange{exchange(1, "new")}}, nil)
 	s.welcome(false)
 	s.delivered(0, nil)
 	s.send(message(2, 1, true, "new"))

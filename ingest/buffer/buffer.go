@@ -44,7 +44,7 @@ type Buffer struct {
 	lock      *os.File
 	log       *wal.Log
 	opened    time.Time
-	recovered []uint16
+	recovered []ingest.Exchange
 
 	// Each of these wakes one goroutine: Wait's, Put's and Run's.
 	filled, drained, written signal
@@ -118,8 +118,8 @@ func Open(cfg Config, mon *health.Monitor) (*Buffer, error) {
 	return b, nil
 }
 
-// Unreleased returns the QoS 2 packet ids that the last run held.
-func (b *Buffer) Unreleased() []uint16 { return b.recovered }
+// Unreleased returns the QoS 2 exchanges that the last run held.
+func (b *Buffer) Unreleased() []ingest.Exchange { return b.recovered }
 
 // forgetUnreleased removes the QoS 2 state from a log that this run will not keep
 // up to date. A stale id would make a later run take a new message for a duplicate.

@@ -50,8 +50,15 @@ func (s *subject) segments() []string {
 }
 
 func withIDs(batch ingest.Batch, ids ...uint16) ingest.Batch {
-	batch.Unreleased, batch.QoS2 = ids, true
+	batch.Unreleased, batch.QoS2 = exchanges(ids...), true
 	return batch
+}
+
+func exchanges(ids ...uint16) (held []ingest.Exchange) {
+	for _, id := range ids {
+		held = append(held, ingest.Exchange{ID: id, Digest: ^id})
+	}
+	return held
 }
 
 func TestASecondBufferIsRefused(t *testing.T) {
@@ -154,23 +161,23 @@ func TestQoS2State(t *testing.T) {
 	s.putBatch(withIDs(numbered(0, 3), 1, 2, 3, 65535))
 	s.putBatch(withIDs(ingest.Batch{}, 3, 65535))
 	s.crash()
-	wantAll(t, "the ids after a kill", s.Unreleased(), []uint16{3, 65535})
+	wantAll(t, "the ids after a kill", s.Unreleased(), exchanges(3, 65535))
 	wantAll(t, "drained", s.drain(), upTo(0, 3))
 	s.restart()
 	want(t, "segments after a full drain", len(s.segments()), 0)
-	wantAll(t, "the ids after a full drain", s.Unreleased(), []uint16{3, 65535})
+	wantAll(t, "the ids after a full drain", s.Unreleased(), exchanges(3, 65535))
 
 	check(t, s.Close())
 	s.cfg.Durable, s.cfg.Capacity = false, 2
 	s.start(s.cfg)
 	s.restart()
-	wantAll(t, "the ids after an idle run under telemetry", s.Unreleased(), []uint16{3, 65535})
+	wantAll(t, "the ids after an idle run under telemetry", s.Unreleased(), exchanges(3, 65535))
 	s.crash()
 	wantAll(t, "the ids after that was killed", s.Unreleased(), nil)
 
 	s.putBatch(withIDs(numbered(0, 1), 8))
 	s.restart()
-	wantAll(t, "the ids after an orderly stop", s.Unreleased(), []uint16{8})
+	wantAll(t, "the ids after an orderly stop", s.Unreleased(), exchanges(8))
 	taken, _ := s.offer(withIDs(numbered(1, 4), 9, 10, 11))
 	want(t, "taken", taken, 2)
 	s.restart()
@@ -180,7 +187,7 @@ func TestQoS2State(t *testing.T) {
 	s.putBatch(withIDs(numbered(4, 5), 12))
 	s.drain()
 	s.restart()
-	wantAll(t, "the ids without save-on-stop, when all was stored", s.Unreleased(), []uint16{12})
+	wantAll(t, "the ids without save-on-stop, when all was stored", s.Unreleased(), exchanges(12))
 }
 
 func TestNothingIsAnsweredUntilRecoveryIsSynced(t *testing.T) {

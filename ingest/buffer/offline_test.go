@@ -51,7 +51,7 @@ func TestExportedLinesImportAsTheyWere(t *testing.T) {
 	lease := to.Lease(100, 1<<20)
 	wantMessages(t, lease.Messages, slices.Concat(everything()[:1], everything()))
 	want(t, "recovered", lease.Recovered, true)
-	wantAll(t, "held ids", to.Unreleased(), []uint16{9})
+	wantAll(t, "held ids", to.Unreleased(), exchanges(9))
 }
 
 func TestImportTakesWhatPeopleWrite(t *testing.T) {

@@ -209,26 +209,29 @@ func (r *fields) properties() *ingest.Properties {
 	return p
 }
 
-// appendUnreleased appends ascending packet ids as runs, since brokers count them up.
-func appendUnreleased(dst []byte, ids []uint16) []byte {
-	for len(ids) > 0 {
+// appendUnreleased appends exchanges as runs of ids, since brokers count them up.
+func appendUnreleased(dst []byte, held []ingest.Exchange) []byte {
+	for len(held) > 0 {
 		n := 1
-		for n < len(ids) && ids[n] == ids[n-1]+1 {
+		for n < len(held) && held[n].ID == held[n-1].ID+1 {
 			n++
 		}
-		dst = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(dst, ids[0]), ids[n-1])
-		ids = ids[n:]
+		dst = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(dst, held[0].ID), held[n-1].ID)
+		for _, e := range held[:n] {
+			dst = binary.BigEndian.AppendUint16(dst, e.Digest)
+		}
+		held = held[n:]
 	}
 	return dst
 }
 
-// readUnreleased reads what appendUnreleased wrote. The result always ascends.
-func readUnreleased(state []byte) (ids []uint16) {
-	for id := 0; len(state) >= 4; state = state[4:] {
-		last := int(binary.BigEndian.Uint16(state[2:]))
-		for id = max(id, int(binary.BigEndian.Uint16(state))); id <= last; id++ {
-			ids = append(ids, uint16(id))
+// readUnreleased reads what appendUnreleased wrote. The ids always ascend.
+func readUnreleased(state []byte) (held []ingest.Exchange) {
+	for id := 0; len(state) >= 4; {
+		first, last := int(binary.BigEndian.Uint16(state)), int(binary.BigEndian.Uint16(state[2:]))
+		for id, state = max(id, first), state[4:]; id <= last && len(state) >= 2; id, state = id+1, state[2:] {
+			held = append(held, ingest.Exchange{ID: uint16(id), Digest: binary.BigEndian.Uint16(state)})
 		}
 	}
-	return ids
+	return held
 }

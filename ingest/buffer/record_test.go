@@ -79,8 +79,8 @@ func TestPacketIDsRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ids := rapid.SliceOf(rapid.Uint16Min(1)).Draw(t, "ids")
 		slices.Sort(ids)
-		ids = slices.Compact(ids)
-		wantAll(t, "ids", readUnreleased(appendUnreleased(nil, ids)), ids)
+		held := exchanges(slices.Compact(ids)...)
+		wantAll(t, "exchanges", readUnreleased(appendUnreleased(nil, held)), held)
 	})
 }
 
@@ -90,7 +90,7 @@ func FuzzRecords(f *testing.F) {
 	}
 	f.Add(appendGroup(nil, everything(), time.Hour), uint16(len(everything())))
 	f.Fuzz(func(t *testing.T, data []byte, count uint16) {
-		want(t, "the ids ascend", slices.IsSorted(readUnreleased(data)), true)
+		want(t, "the ids ascend", slices.IsSortedFunc(readUnreleased(data), func(a, b ingest.Exchange) int { return int(a.ID) - int(b.ID) }), true)
 		if messages, err := decode(data, int(count)); err == nil {
 			again, err := decode(appendGroup(nil, messages, 0), len(messages))
 			check(t, err)
@@ -130,7 +130,7 @@ func TestFixtures(t *testing.T) {
 		check(t, os.CopyFS(cfg.logDir(), os.DirFS(fixtureDir(version))))
 		s := open(t, cfg)
 		want(t, "size", s.Len(), len(fixtureMessages()))
-		wantAll(t, "ids", s.Unreleased(), []uint16{7, 8, 9, 500})
+		wantAll(t, "ids", s.Unreleased(), exchanges(7, 8, 9, 500))
 		wantMessages(t, s.Lease(100, 1<<20).Messages, fixtureMessages())
 		want(t, "problems", len(s.mon.Problems()), 0)
 	}
