@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"syscall"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -107,9 +106,10 @@ func isAuth(err error) bool {
 	return code == authenticationFailed || signingIn && code == atlasError
 }
 
-// hungUpOnTLS is how a server without TLS answers it. The driver names that stage only in its text.
-func hungUpOnTLS(err error) bool {
-	return (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && strings.Contains(err.Error(), "failed to configure TLS")
+// hungUpOnTLS is how a server without TLS answers it. The driver does not pass on
+// at what stage, so one that has ever answered is taken to have died instead.
+func (l *Link) hungUpOnTLS(err error) bool {
+	return l.parsed.SSL && !l.reached.Load() && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
 }
 
 // Diagnose turns an error of the link or of a command into its cause and remedy.
@@ -130,8 +130,8 @@ func (l *Link) Diagnose(err error) health.Problem {
 		return problem("replica-set", "is not the expected deployment", "Correct replicaSet and the hosts in mclient.connection-string.")
 	case errors.Is(err, ErrUnconfirmed):
 		return problem("write-concern", "does not confirm writes", "Bring back the replica set's missing members, or lower w in mclient.connection-string.")
-	case hungUpOnTLS(err):
-		return problem("tls", "hung up on TLS", "Turn on TLS in the server, or take tls=true out of mclient.connection-string.")
+	case l.hungUpOnTLS(err):
+		return problem("tls", "hung up on TLS", "Check that the server has TLS on at this port, and whether it wants a client certificate.")
 	case e.Code == notSupportedOnView, e.Code == databaseDifferCase, e.Code == invalidNamespace:
 		return problem("collection", "cannot store in a sink's collection", "Correct the sink's database and collection. It cannot be a view, and the case of a database's name matters.")
 	case e.Code != 0 && !errors.Is(err, context.DeadlineExceeded):

@@ -42,6 +42,7 @@ type Link struct {
 	recheck chan struct{}
 	// doublings of Patience: a saturated uplink can hold a ping up behind a write.
 	doublings atomic.Int32
+	reached   atomic.Bool // the server has answered at some time
 
 	mu      sync.Mutex
 	up      *period       // nil while down
@@ -147,6 +148,7 @@ func (l *Link) setUp(c *client) {
 	if l.up != nil {
 		return
 	}
+	l.reached.Store(true)
 	l.mon.Clear("mongo")
 	l.mon.Log.Info("connected to " + l.peer.Name)
 	l.up = &period{client: c}
