@@ -4,6 +4,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Proxy is a TCP link to a server, with the faults of a real network. A new one is healthy.
@@ -58,11 +60,20 @@ func (p *Proxy) Heal() {
 func (p *Proxy) Down() {
 	p.change(func() {
 		if p.listener != nil {
-			_ = p.listener.Close()
+			stopListening(p.listener)
 			p.listener = nil
 		}
 	})
 	p.Cut()
+}
+
+// stopListening takes effect at once. Close alone would not while a child that is
+// being started holds a copy of the descriptor.
+func stopListening(listener net.Listener) {
+	if raw, err := listener.(*net.TCPListener).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) })
+	}
+	_ = listener.Close()
 }
 
 // Cut closes every connection, and what was held on it is lost. New ones are accepted.
