@@ -14,8 +14,9 @@ import (
 	"github.com/spillway-edge/spillway/ingest/sink/document"
 )
 
-// maxWrites is how many collections are written at once, each on a connection.
-const maxWrites = 8
+// writesAtOnce is how many collections are written side by side. Each takes a
+// connection, so only a large batch, the sign of a backlog, is worth many.
+func writesAtOnce(messages int) int { return min(max(8, messages/50), 64) }
 
 // attempt says what may be known about messages that are to be stored.
 type attempt int
@@ -49,7 +50,7 @@ func (w *Writer) storeBatch(ctx context.Context, b *batch, kind attempt) error {
 	}
 	// Side by side, since each write waits for the uplink and the journal.
 	var writes errgroup.Group
-	writes.SetLimit(maxWrites)
+	writes.SetLimit(writesAtOnce(len(b.messages)))
 	var merging sync.Mutex
 	var failed atomic.Bool // the rest are not begun, and none is cut short with its fate unknown
 	for i, rows := range b.rows {

@@ -24,8 +24,12 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
 )
 
-// selectFor is how long a command waits for the driver to find a primary.
-const selectFor = 500 * time.Millisecond
+const (
+	// selectFor is how long a command waits for the driver to find a primary.
+	selectFor = 500 * time.Millisecond
+	// idleFor gives the server back the connections that a backlog needed.
+	idleFor = 10 * time.Minute
+)
 
 var (
 	errNoPrimary = errors.New("no member is primary")
@@ -49,7 +53,7 @@ func dial(ctx context.Context, uri string, parsed *connstring.ConnString, change
 	}
 	c := new(client)
 	c.alive, c.hangUp = context.WithCancel(context.Background())
-	opts := options.Client().SetAppName("spillway").ApplyURI(uri).SetDialer(dialer{c.alive}).
+	opts := options.Client().SetAppName("spillway").SetMaxConnIdleTime(idleFor).ApplyURI(uri).SetDialer(dialer{c.alive}).
 		SetServerMonitor(&event.ServerMonitor{ServerDescriptionChanged: func(e *event.ServerDescriptionChangedEvent) {
 			if e.NewDescription.Kind != e.PreviousDescription.Kind {
 				changed()
