@@ -15,8 +15,11 @@ import (
 )
 
 // writesAtOnce is how many collections are written side by side. Each takes a
-// connection, so only a large batch, the sign of a backlog, is worth many.
-func writesAtOnce(messages int) int { return min(max(8, messages/50), 64) }
+// connection, and many slow down a server that is near. So only a large batch, the
+// sign of a backlog, on a long round trip is worth more than a few.
+func writesAtOnce(messages int, roundTrip time.Duration) int {
+	return max(8, min(messages/50, int(roundTrip.Milliseconds()), 64))
+}
 
 // attempt says what may be known about messages that are to be stored.
 type attempt int
@@ -50,7 +53,7 @@ func (w *Writer) storeBatch(ctx context.Context, b *batch, kind attempt) error {
 	}
 	// Side by side, since each write waits for the uplink and the journal.
 	var writes errgroup.Group
-	writes.SetLimit(writesAtOnce(len(b.messages)))
+	writes.SetLimit(writesAtOnce(len(b.messages), w.link.RoundTrip()))
 	var merging sync.Mutex
 	var failed atomic.Bool // the rest are not begun, and none is cut short with its fate unknown
 	for i, rows := range b.rows {

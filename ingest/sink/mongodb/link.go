@@ -173,6 +173,21 @@ func (l *Link) Connected() bool {
 	return l.up != nil
 }
 
+// RoundTrip is the driver's average for the primary, or 0 while the link is down.
+func (l *Link) RoundTrip() time.Duration {
+	l.mu.Lock()
+	up := l.up
+	l.mu.Unlock()
+	if up != nil {
+		for _, server := range up.client.topology.Description().Servers {
+			if takesWrites(server) {
+				return server.AverageRTT
+			}
+		}
+	}
+	return 0
+}
+
 // Returns is closed when the link next comes up.
 func (l *Link) Returns() <-chan struct{} {
 	l.mu.Lock()
