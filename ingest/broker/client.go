@@ -81,6 +81,8 @@ type Client struct {
 	held          idSet
 	digests       *[1 << 16]uint16 // by id, of the last QoS 2 message that had it
 	staleIDs      bool             // held is from a session that the broker no longer has
+	usesIDs       bool             // some message has come at QoS 1 or 2, so a flood could strand one
+	rescued       time.Time        // when a flood last caused a reconnect
 	version       atomic.Int32     // of the current connection; 0 while there is none
 }
 

@@ -98,7 +98,12 @@ func (s *session) decode(group []packet, now time.Time) (batch ingest.Batch, err
 	}
 
 	for i := 0; i < len(group) && err == nil; i++ {
-		switch p := &group[i]; {
+		p := &group[i]
+		if p.kind == publish {
+			s.flood.message(p.qos(), p.id)
+			s.usesIDs = s.usesIDs || p.qos() > 0
+		}
+		switch {
 		case p.kind == publish && p.qos() == 2:
 			if digest := p.digest(); p.duplicate() && unreleased().has(p.id) && s.digests[p.id] == digest {
 				s.counters.resent.Inc()
@@ -158,6 +163,7 @@ func (s *session) control(p *packet) error {
 	switch {
 	case p.kind == pingresp:
 		s.pongs++
+		s.flood.answered(s.pongs)
 		s.answered = s.answered || s.pongs == s.pings.Load()
 	case (p.kind == suback || p.kind == unsuback) && len(p.body) >= 2:
 		// Each request names one filter, so its code is the last byte in both versions.

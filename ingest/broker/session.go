@@ -21,11 +21,6 @@ const (
 	slowCommit = time.Millisecond
 )
 
-// errStranded ends a healthy connection. Mosquitto discards packets that queue up
-// for a stalled client, and sends discarded QoS 1 and 2 messages again only after
-// a reconnect. A ping that was never answered is the only sign of it.
-var errStranded = errors.New("the broker discarded packets during backpressure")
-
 // session is the life of one connection. Three goroutines share it: read frames
 // packets, ping keeps the connection alive, and serve does everything else.
 type session struct {
@@ -41,7 +36,10 @@ type session struct {
 	answered     bool // at some time since the last audit, no ping was open
 	surplusNamed time.Time
 	pacer        pacer
-	expected     int // packets in the inbox once the broker has refilled its window
+	flood        floodWatch
+	floodedAt    time.Time
+	rescue       <-chan time.Time // nil unless flood has a doubt
+	expected     int              // packets in the inbox once the broker has refilled its window
 	replies      []reply
 	out          []byte
 	receipts     receipts
@@ -168,6 +166,12 @@ func (s *session) serve(ctx context.Context, auditEvery time.Duration) error {
 			} else if took >= slowCommit {
 				s.awaitRefill(took / 2)
 			}
+			if err := s.watchFlood(took >= longStall); err != nil {
+				return err
+			}
+		case <-s.rescue:
+			s.rescued = time.Now()
+			return errStranded
 		case <-audit.C:
 			if !s.stalled.Swap(false) && !s.answered {
 				return errStranded
