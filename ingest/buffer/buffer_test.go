@@ -255,6 +255,15 @@ func TestWhatCannotBeSavedIsCounted(t *testing.T) {
 	want(t, "log lines", s.logs.FilterMessageSnippet("42 messages are lost").Len(), 1)
 }
 
+func TestADiskTooSmallForTheBufferIsNamedBeforeTheStop(t *testing.T) {
+	t.Parallel()
+	s := open(t, defaults(t))
+	want(t, "the problem of an empty buffer", s.problem("wal-low-space"), "")
+	s.back.bytes = math.MaxInt64 / 2 // no disk is small enough for real messages
+	s.upkeep()
+	s.wantProblem("wal-low-space", "room to grow")
+}
+
 func TestAnUnreadableLogPausesTheDrain(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

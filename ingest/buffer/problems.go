@@ -85,6 +85,9 @@ func (b *Buffer) noteDamage(d wal.Damage) {
 // warnOfLog names a log that would refuse messages, before any are offered.
 func (b *Buffer) warnOfLog() {
 	var problem health.Problem
+	b.mu.Lock()
+	unsaved := b.back.bytes
+	b.mu.Unlock()
 	switch free := b.log.Usage().Free; {
 	case errors.Is(b.log.Refusal(), wal.ErrNewer):
 		problem = health.Problem{
@@ -92,11 +95,11 @@ func (b *Buffer) warnOfLog() {
 			Message: fmt.Sprintf("the log in %s is in a newer format, so it is left untouched: nothing is read from it or written to it", b.cfg.logDir()),
 			Remedy:  "Install the release that wrote it, or move that directory away and restart.",
 		}
-	case free < int64(b.cfg.Log.MinFreeBytes) && (b.cfg.Durable || b.cfg.SaveOnStop || b.cfg.Strategy == Spill),
+	case free-unsaved < int64(b.cfg.Log.MinFreeBytes) && (b.cfg.Durable || b.cfg.SaveOnStop || b.cfg.Strategy == Spill),
 		b.tooLarge.Load() && b.Status().Backpressure:
 		problem = health.Problem{
 			Code: "wal-low-space",
-			Message: fmt.Sprintf("the log has no room to grow: its disk has %s free, and wal.min-free-bytes is %s",
+			Message: fmt.Sprintf("the log lacks room to grow: its disk has %s free, and wal.min-free-bytes is %s",
 				humanize.IBytes(uint64(free)), humanize.IBytes(uint64(b.cfg.Log.MinFreeBytes))),
 			Remedy: "Free some space on the disk of state-dir, or lower wal.min-free-bytes.",
 		}
