@@ -10,9 +10,10 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"syscall"
 
 	"github.com/coder/websocket"
+
+	"github.com/spillway-edge/spillway/ingest/health"
 )
 
 // link is one connection that the broker has accepted.
@@ -34,7 +35,7 @@ func dial(ctx context.Context, o *Options, speaks5 bool) (*link, error) {
 	}
 	l, err := dialAs(ctx, o, mqtt5{})
 	// Some old brokers just hang up on a version that they do not know.
-	hungUp := !speaks5 && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
+	hungUp := !speaks5 && health.HungUp(err)
 	if o.ProtocolVersion == "auto" && (hungUp || errors.Is(err, refusedVersion)) {
 		return dialAs(ctx, o, mqtt311{})
 	}

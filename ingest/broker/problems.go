@@ -3,9 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"syscall"
 
 	"github.com/eclipse/paho.golang/packets"
 
@@ -59,7 +57,7 @@ func diagnose(o *Options, err error) health.Problem {
 		return problem("broker-protocol", "sent something unreadable", "Check that the scheme and port of mqtt-client.broker-url belong to an MQTT listener.")
 	case errors.Is(err, errTLSFiles):
 		return problem("broker-tls", "was not tried", "Restore the files of mqtt-client.tls-ca-file, tls-cert-file and tls-key-file, readable by the service.")
-	case errors.Is(err, errTLSHandshake) && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
+	case errors.Is(err, errTLSHandshake) && health.HungUp(err):
 		return problem("broker-tls", "hung up on TLS", "Check that the port of mqtt-client.broker-url is the broker's TLS listener.")
 	}
 	return peer.Diagnose(err)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"syscall"
@@ -51,3 +52,6 @@ func (p Peer) Diagnose(err error) Problem {
 		return problem("unreachable", "dropped the connection", "Read the server's log, and check that "+p.AddressKey+" matches its port and TLS setting.")
 	}
 }
+
+// HungUp reports whether err is the peer closing the connection without a word.
+func HungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"syscall"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
@@ -109,7 +107,7 @@ func isAuth(err error) bool {
 // hungUpOnTLS is how a server without TLS answers it. The driver does not pass on
 // at what stage, so one that has ever answered is taken to have died instead.
 func (l *Link) hungUpOnTLS(err error) bool {
-	return l.parsed.SSL && !l.reached.Load() && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
+	return l.parsed.SSL && !l.reached.Load() && health.HungUp(err)
 }
 
 // Diagnose turns an error of the link or of a command into its cause and remedy.
