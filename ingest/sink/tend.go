@@ -79,7 +79,7 @@ func Probe(ctx context.Context, config Config) *health.Problem {
 		if err := link.CheckRights(ctx, neededRights(&config)); err != nil {
 			return err
 		}
-		if err := link.CheckWriteConcern(ctx); err != nil {
+		if err := link.CheckWriteConcern(); err != nil {
 			return err
 		}
 		for _, c := range newRoutes(&config).collections {

@@ -122,18 +122,11 @@ func (l *Link) Delete(ctx context.Context, ns Namespace, filter bson.D) error {
 	}, nil)
 }
 
-// CheckWriteConcern finds a w that a single server can never meet. It writes nothing.
-func (l *Link) CheckWriteConcern(ctx context.Context) error {
-	if uri := l.parsed; uri.WNumber <= 1 && (uri.WString == "" || uri.WString == "majority") {
-		return nil
-	}
-	var hello struct {
-		Set    string `bson:"setName"`
-		Router string `bson:"msg"`
-	}
-	err := l.Command(ctx, "admin", bson.D{{Key: "hello", Value: 1}}, &hello)
-	if err == nil && hello.Set+hello.Router == "" {
+// CheckWriteConcern finds a w that a single server can never meet. It sends nothing.
+func (l *Link) CheckWriteConcern() error {
+	needsReplicas := l.parsed.WNumber > 1 || l.parsed.WString != "" && l.parsed.WString != "majority"
+	if needsReplicas && l.primary().Kind == description.ServerKindStandalone {
 		return fmt.Errorf("%w: a server outside a replica set takes only w=1 and w=majority", ErrUnconfirmed)
 	}
-	return err
+	return nil
 }

@@ -174,18 +174,21 @@ func (l *Link) Connected() bool {
 }
 
 // RoundTrip is the driver's average for the primary, or 0 while the link is down.
-func (l *Link) RoundTrip() time.Duration {
+func (l *Link) RoundTrip() time.Duration { return l.primary().AverageRTT }
+
+// primary is what the driver knows of the server that takes writes. It is zero if there is none.
+func (l *Link) primary() description.Server {
 	l.mu.Lock()
 	up := l.up
 	l.mu.Unlock()
 	if up != nil {
 		for _, server := range up.client.topology.Description().Servers {
 			if takesWrites(server) {
-				return server.AverageRTT
+				return server
 			}
 		}
 	}
-	return 0
+	return description.Server{}
 }
 
 // Returns is closed when the link next comes up.

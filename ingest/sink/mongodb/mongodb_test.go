@@ -197,7 +197,7 @@ func TestAWriteConcernThatCannotBeMetIsForeseen(t *testing.T) {
 	for query, possible := range map[string]bool{"": true, "w=1": true, "w=majority": true, "w=2": false, "w=majorty": false} {
 		l := connect(t, query)
 		_, refused := l.insert(doc(1).Build())
-		if err := l.CheckWriteConcern(t.Context()); (err == nil) != possible || (refused == nil) != possible {
+		if err := l.CheckWriteConcern(); (err == nil) != possible || (refused == nil) != possible {
 			t.Errorf("%q: foresaw %v, and the server said %v", query, err, refused)
 		}
 	}
