@@ -130,6 +130,7 @@ func (s *service) reload() error {
 		s.level.SetLevel(level)
 		return err
 	}
+	// The keys again, since the log names a problem only once in a while.
 	s.log.Info("configuration reloaded", zap.Strings("needRestart", s.cfg.NeedsRestart(next)))
 	return nil
 }

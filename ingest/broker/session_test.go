@@ -304,15 +304,6 @@ func TestAnUnansweredPingCausesAnOrderlyReconnect(t *testing.T) {
 	s.accept()
 }
 
-func TestAFloodAtQoS0AloneCausesNoReconnect(t *testing.T) {
-	s := session{Client: &Client{}, flood: floodWatch{doubt: true}}
-	for _, s.usesIDs = range []bool{false, true} {
-		if err := s.watchFlood(false); err != nil || (s.rescue != nil) != s.usesIDs {
-			t.Errorf("with other messages (%t), a reconnect is planned: %t (%v)", s.usesIDs, s.rescue != nil, err)
-		}
-	}
-}
-
 func TestARefusedSubscriptionIsNamedAndRetried(t *testing.T) {
 	s := start(t, Storage{Sinks: []topic.Subscription{{Filter: "a/#", QoS: 1}}}, func(o *Options) { o.KeepAlive = 2 })
 	s.welcome(false)

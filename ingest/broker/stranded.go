@@ -69,17 +69,13 @@ func (w *floodWatch) answered(pongs uint32) {
 	}
 }
 
-// watchFlood follows a group of packets. It probes when that is due, and has s.rescue
-// fire once a doubt has outlasted the flood by floodPatience.
+// watchFlood follows a group of packets. It keeps s.rescue set while there is a doubt,
+// and probes when that is due.
 func (s *session) watchFlood(stalled bool) error {
-	switch w := &s.flood; {
-	case !w.doubt || !s.usesIDs:
+	if s.flood.doubt && s.usesIDs {
+		s.planRescue(stalled)
+	} else {
 		s.rescue = nil
-	case s.rescue == nil || stalled || w.flooded():
-		s.floodedAt = time.Now()
-		fallthrough
-	case !w.skipped && time.Since(s.floodedAt) < lullPatience:
-		s.rescue = time.After(max(floodPatience, rescueEvery-time.Since(s.rescued)))
 	}
 	if !s.flood.wantsProbe() {
 		return nil
@@ -87,4 +83,16 @@ func (s *session) watchFlood(stalled bool) error {
 	ping, err := s.ping()
 	s.flood.probing(ping)
 	return err
+}
+
+// planRescue has s.rescue fire floodPatience after the flood. Without a skipped id,
+// each later group puts that off, for up to lullPatience.
+func (s *session) planRescue(stalled bool) {
+	flooding := s.rescue == nil || stalled || s.flood.flooded()
+	if flooding {
+		s.floodedAt = time.Now()
+	}
+	if awaitsLull := !s.flood.skipped && time.Since(s.floodedAt) < lullPatience; flooding || awaitsLull {
+		s.rescue = time.After(max(floodPatience, rescueEvery-time.Since(s.rescued)))
+	}
 }

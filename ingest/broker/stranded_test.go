@@ -38,3 +38,12 @@ func TestOnlyALongQueueThatNoIDExplainsLeavesADoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestAFloodAtQoS0AloneCausesNoReconnect(t *testing.T) {
+	s := session{Client: &Client{}, flood: floodWatch{doubt: true}}
+	for _, s.usesIDs = range []bool{false, true} {
+		if err := s.watchFlood(false); err != nil || (s.rescue != nil) != s.usesIDs {
+			t.Errorf("with other messages (%t), a reconnect is planned: %t (%v)", s.usesIDs, s.rescue != nil, err)
+		}
+	}
+}

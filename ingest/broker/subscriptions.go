@@ -88,7 +88,8 @@ func (u *subscriptions) connected(w welcome) (forgotten bool) {
 	for filter, g := range u.granted {
 		// Mosquitto saves a session without its shared subscriptions.
 		if marked || slices.Contains(u.memory.Changed, filter) || strings.HasPrefix(filter, sharePrefix) {
-			u.granted[filter] = grant{asked: g.asked, code: g.code, unsure: true}
+			g.unsure = true
+			u.granted[filter] = g
 		}
 	}
 	if w.alwaysReplays && len(u.memory.Changed) > 0 {
