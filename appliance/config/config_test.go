@@ -148,6 +148,7 @@ func TestWarnings(t *testing.T) {
 		sinks + "mqtt-topic-authorizer: {acl: {$unauthenticated: [a]}}":                           "",
 		access + "mqtt-router: {subscriptions: [{topic: a}]}":                                     "no-sinks",
 		sinks + strings.Replace(access, "token: b", "password: "+hash, 1):                         "hash-as-password",
+		access + sinks + "mclient: {connection-string: 'mongodb://db/?tsl=true'}":                 "mongo-options",
 		access + sinks + "mqtt-client: {enabled: false}":                                          "client-off",
 		access + sinks + "mqtt-router: {last-message-cache: false}":                               "rest-no-cache",
 		access + sinks + "mqtt-client: {protocol-version: 3, receive-maximum: ~}":                 "",

@@ -15,18 +15,11 @@ import (
 // A killed Mosquitto resumes the session as it last saved it, with the filters of that time.
 func TestAChangeOfFiltersOutlivesABrokerThatGoesBackToAnOlderSave(t *testing.T) {
 	t.Parallel()
-	each(t, []string{"5", "3"}, func(t *testing.T, protocol string) {
-		each(t, []string{"broker alone", "whole machine"}, func(t *testing.T, killed string) {
-			const sink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: 1}]}`
-			g := newGatewayOn(t, rig.StartBroker(t, rig.BrokerOptions{Persistence: true}), sharedMongo)
-			g.set(`{profile: durable, mqtt-client: {protocol-version: %s}}`, protocol)
-			g.set(sink, "sensors/a")
-			g.start()
-			g.Stop()
-			g.broker.Stop()
-			g.broker.Start()
-
-			g.set(sink, "sensors/#")
+	each(t, []string{"broker alone", "whole machine"}, func(t *testing.T, killed string) {
+		eachProtocolOnASavingBroker(t, func(_ *testing.T, g *gateway) {
+			g.set(oneSink, "sensors/a", 1)
+			g.saveSession()
+			g.set(oneSink, "sensors/#", 1)
 			g.start()
 			g.awaitReplayed("sensors/#")
 			if killed == "whole machine" {
@@ -56,7 +49,7 @@ func TestAReconnectAfterAChangeOfFiltersStoresNoRetainedValueAgain(t *testing.T)
 		g.start()
 		// At QoS 0, so that the cut cannot cause a redelivery.
 		g.broker.Publish(rig.Message{Topic: "alarms/a", Payload: []byte("retained"), Retain: true})
-		g.set(`mqtt-mongo-writer: {mongo-sink: [{topic: "alarms/#", database: $DB, collection: events, qos: 1}]}`)
+		g.set(oneSink, "alarms/#", 1)
 		g.restart()
 		g.awaitReplayed("alarms/#")
 		g.wantStored("retained")
@@ -162,8 +155,6 @@ func TestAnInheritedSessionsIdentifiersOutliveAnOlderSave(t *testing.T) {
 	g.publish("sensors/b", "last")
 	g.wantStored("shows our identifier", "under both filters", "last")
 }
-
-const oneSink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: %d}]}`
 
 // saveSession has the broker save a session with the configured filters, and leaves the daemon stopped.
 func (g *gateway) saveSession() {

@@ -8,10 +8,6 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
-	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
-
-	"github.com/spillway-edge/spillway/bench/rig"
 )
 
 func TestDashboardSaysHowManyFiltersItLeavesOut(t *testing.T) {
@@ -50,8 +46,7 @@ func TestDashboardKeepsItsTopicsFreshOnceItHasTooMany(t *testing.T) {
 func TestDashboardPagesThroughDeadLetters(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
-	refuseAll := options.CreateCollection().SetValidator(bson.M{"never": bson.M{"$exists": true}})
-	rig.Check(t, g.db.CreateCollection(t.Context(), "events", refuseAll))
+	g.refuseAll()
 	g.start()
 	var topics []string
 	for n := range 13 {

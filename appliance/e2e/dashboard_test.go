@@ -261,12 +261,18 @@ func TestDashboardShowsOutagesAndTheirEnd(t *testing.T) {
 	d.sees("#sign-in", "Sign in")
 }
 
+// refuseAll makes every message for "events" a dead letter.
+func (g *gateway) refuseAll() {
+	g.t.Helper()
+	validator := options.CreateCollection().SetValidator(bson.M{"never": bson.M{"$exists": true}})
+	rig.Check(g.t, g.db.CreateCollection(g.t.Context(), "events", validator))
+}
+
 func TestDashboardHandlesDeadLettersAndOtherSitesCannot(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	g.set(`users: [{userid: tester, token: %s, roles: [admin]}, {userid: boss, password: password-1, roles: [admin]}]`, token)
-	refuseAll := options.CreateCollection().SetValidator(bson.M{"never": bson.M{"$exists": true}})
-	rig.Check(t, g.db.CreateCollection(t.Context(), "events", refuseAll))
+	g.refuseAll()
 	g.start()
 	for _, name := range []string{"kept", "deleted", "replayed"} {
 		g.publish("sensors/"+name, markup)

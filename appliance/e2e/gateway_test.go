@@ -30,6 +30,9 @@ mqtt-mongo-writer:
   drain: {retry-delay-ms: 50}
 `
 
+// oneSink replaces that sink, given a filter and a QoS.
+const oneSink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: %d}]}`
+
 // clientID is the storage connection's id under baseConfig.
 const clientID = "spillway-gateway"
 

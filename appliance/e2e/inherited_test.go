@@ -35,13 +35,12 @@ func TestAFilterChangedAndChangedBackLosesNothingOfAnInheritedSession(t *testing
 	host, port, _ := net.SplitHostPort(g.broker.Addr)
 	rig.Run(t, "mosquitto_sub", "-h", host, "-p", port, "-i", clientID, "-c", "-E", "-q", "1", "-t", "other/#")
 	g.set(`mqtt-mongo-writer: {buffer: {capacity: 1}, drain: {shutdown-timeout-ms: 0}}`)
-	const sink = `mqtt-mongo-writer: {mongo-sink: [{topic: %q, database: $DB, collection: events, qos: 1}]}`
 	g.mongoLink.Down()
 	g.start()
 	g.Stop()
 	g.publish("sensors/a", numbered(0, 5)...)
 
-	g.set(sink, "sensors/+")
+	g.set(oneSink, "sensors/+", 1)
 	g.Start()
 	g.Await("the other filter alone", func() bool {
 		return slices.Contains(g.broker.Subscriptions(), clientID+" 1 sensors/+") && !slices.Contains(g.broker.Subscriptions(), clientID+" 1 sensors/#")
@@ -49,7 +48,7 @@ func TestAFilterChangedAndChangedBackLosesNothingOfAnInheritedSession(t *testing
 	g.Stop()
 	g.publish("sensors/a", numbered(5, 10)...)
 
-	g.set(sink, "sensors/#")
+	g.set(oneSink, "sensors/#", 1)
 	g.mongoLink.Heal()
 	g.start()
 	g.wantStored(numbered(0, 10)...)
