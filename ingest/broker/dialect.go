@@ -24,7 +24,7 @@ type dialect interface {
 type welcome struct {
 	sessionPresent bool
 	keepAlive      *uint16 // set if the broker overrides ours
-	receiveMaximum *uint16 // set if the broker names its own
+	receiveMaximum *uint16 // the broker's own, if it has one
 	identifiers    bool    // subscriptions may have one
 	alwaysReplays  bool    // no SUBSCRIBE can decline the retained values
 }
@@ -102,6 +102,10 @@ func encode5(p io.WriterTo) []byte {
 
 type mqtt311 struct{}
 
+// assumedWindow stands in for the Receive Maximum that 3.1.1 lacks. It is Mosquitto's
+// default, which 2.0.11 overshoots while it runs and enforces once it has restarted.
+const assumedWindow = 20
+
 func (mqtt311) version() int { return 3 }
 
 func (mqtt311) connect(o *Options) []byte {
@@ -125,7 +129,7 @@ func (mqtt311) connack(body []byte) (welcome, error) {
 	}
 	switch code := ack.ReturnCode; {
 	case code == v3.Accepted:
-		return welcome{sessionPresent: ack.SessionPresent, alwaysReplays: true}, nil
+		return welcome{sessionPresent: ack.SessionPresent, receiveMaximum: new(uint16(assumedWindow)), alwaysReplays: true}, nil
 	case code <= v3.ErrRefusedNotAuthorised:
 		return welcome{}, [...]refusal{1: refusedVersion, refusedClientID, refusedUnavailable, refusedCredentials, refusedUnauthorized}[code]
 	default:

@@ -269,6 +269,23 @@ func TestReceiptsStayWithinTheBrokersReceiveMaximum(t *testing.T) {
 	s.expect(ack(pubcomp, 1), ack(pubrec, 3))
 }
 
+func TestReceiptsStayWithinMosquittosDefaultWindowOn311(t *testing.T) {
+	s := start(t, Storage{Durable: true}, func(o *Options) { o.ProtocolVersion = "3" })
+	s.accept()
+	s.send([]byte{0x20, 2, 0, 0})
+	var held []uint16
+	for id := byte(1); id <= 21; id++ {
+		held = append(held, uint16(id))
+		s.send([]byte{0x34, 6, 0, 1, 't', 0, id, 'x'})
+		if s.delivered(1, held, "x"); id <= 20 {
+			s.expect(ack(pubrec, id))
+		}
+	}
+	s.send(ack(pubrel, 1))
+	s.delivered(0, held[1:])
+	s.expect(ack(pubcomp, 1), ack(pubrec, 21))
+}
+
 func TestANewSessionDropsHeldIDsFirst(t *testing.T) {
 	s := start(t, Storage{Unreleased: []ingest.Exchange{exchange(1, "new")}}, nil)
 	s.welcome(false)
