@@ -28,7 +28,7 @@ run: build ## Run the daemon with real servers and a simulated factory (PROFILE=
 # -count=1 because Go's cache cannot see that a test depends on the binary it builds.
 # -parallel=8 because most tests wait for a server, not for a core.
 test: ## Run unit, property and end-to-end tests with the race detector
-	$(WITH_SERVERS) --browser go test -race -count=1 -parallel=8 -tags '$(TEST_TAGS)' $(ARGS) ./...
+	$(WITH_SERVERS) --tests go test -race -count=1 -parallel=8 -tags '$(TEST_TAGS)' $(ARGS) ./...
 	@$(if $(filter root,$(TEST_TAGS)),,echo 'Not run: the tests that mount file systems. They run when root calls make test.')
 
 # The flags of the build, so that both use the same compiled packages.
